@@ -1,11 +1,6 @@
 //! Chooses between gains and FIR filters, and runs only the learner that fits.
 
-use super::{
-    Learner, State,
-    delays::{Delays, Mixing},
-    gains,
-    room::Room,
-};
+use super::{Learner, State, gains::Gains, room::Room, selector::mixing::Mixing, statistics::phase::Phase};
 use crate::{Config, Filter, Model};
 
 /// The sound that the choice rests on, in seconds.
@@ -23,7 +18,7 @@ struct Candidate {
 }
 
 pub(super) struct Auto {
-    delays: Delays,
+    phase: Phase,
     /// Until there is a choice, both candidates learn and neither is heard.
     choice: Option<Mixing>,
     /// The matrices since the last sign of a room.
@@ -38,11 +33,11 @@ impl Auto {
     pub fn new(config: &Config) -> Self {
         let candidate = |mixing, learner| Candidate { mixing, learner, filter: None, is_resting: false };
         Self {
-            delays: Delays::new(config.channels, config.rate, MEMORY_SECONDS),
+            phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
             choice: None,
             probation: 0,
             candidates: [
-                candidate(Mixing::Instantaneous, gains::learner(config)),
+                candidate(Mixing::Instantaneous, Box::new(Gains::new(config))),
                 candidate(Mixing::Room, Box::new(Room::new(config))),
             ],
             first_filter: Filter::pass_through(config.sources, config.channels),
@@ -57,12 +52,12 @@ impl Auto {
 
 impl Learner for Auto {
     fn block_frames(&self) -> usize {
-        self.delays.frames()
+        self.phase.frames()
     }
 
     fn learn(&mut self, block: &[f32]) -> Option<Filter> {
-        self.delays.observe(block);
-        let (before, verdict) = (self.choice, self.delays.verdict());
+        self.phase.observe(block);
+        let (before, verdict) = (self.choice, Mixing::of(&self.phase));
         if verdict == Some(Mixing::Room) {
             (self.choice, self.probation) = (verdict, 0);
         } else if self.probation >= PROBATION {
@@ -110,7 +105,7 @@ impl Learner for Auto {
     }
 
     fn relearn(&mut self) {
-        self.delays.forget();
+        self.phase.forget();
         self.candidates.iter_mut().for_each(|candidate| candidate.learner.relearn());
     }
 

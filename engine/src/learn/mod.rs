@@ -1,9 +1,18 @@
 //! Learners turn observed frames into unmixing filters.
+//!
+//! ```text
+//! frames ─► statistics ─► estimators ─► selector ─► realiser ─► filter
+//! ```
+//!
+//! Imports point against the arrows only. `gains` and `room` wire the parts together, and `auto` chooses between them.
 
 mod auto;
-pub(crate) mod delays;
+pub(crate) mod estimators;
 pub(crate) mod gains;
 pub(crate) mod room;
+pub(crate) mod selector;
+pub(crate) mod statistics;
+pub(crate) mod unmixing;
 
 use serde::Serialize;
 
@@ -54,6 +63,6 @@ pub fn learner(config: &Config) -> Box<dyn Learner> {
     match config.method {
         Method::Auto => Box::new(auto::Auto::new(config)),
         Method::Iva => Box::new(room::Room::new(config)),
-        _ => gains::learner(config),
+        _ => Box::new(gains::Gains::new(config)),
     }
 }

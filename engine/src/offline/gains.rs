@@ -8,7 +8,13 @@ use nalgebra::{DMatrix, DVector};
 
 use super::{Recording, Sink, Summary, read_padded};
 use crate::batch::{Algorithm, Ica};
-use crate::learn::gains::{Analyser, Cells, FEWEST_SEGMENTS, Finding, Judge, Segment, Tracker, Unmixing, samples};
+use crate::learn::estimators::{batch, block_variance::BlockVariance};
+use crate::learn::gains::{FEWEST_SEGMENTS, Observation, Tracker};
+use crate::learn::statistics::{
+    cells::Cells,
+    segments::{Segment, Segmenter},
+};
+use crate::learn::{selector::gains::GainSelector, unmixing::Unmixing};
 use crate::{Config, Filter, Limiter, Model};
 
 /// The most segments that a span is fitted on, spread evenly over it: about a minute.
@@ -36,28 +42,28 @@ struct Span {
 }
 
 pub(super) fn separate(config: &Config, recording: &dyn Recording, sink: &mut dyn Sink) -> io::Result<Summary> {
-    let analyser = Analyser::new(config.channels, config.rate);
-    let length = analyser.frames();
+    let segmenter = Segmenter::new(config.channels, config.rate);
+    let length = segmenter.frames();
     let mut fitter = Fitter::new(config, recording, length);
-    let mut tracker = Tracker::new(config.channels, config.sources);
+    let mut tracker = Tracker::new(config);
     let mut sample = Sample::default();
     for start in (0..recording.frames() / length).map(|index| index * length) {
         let block = read_padded(recording, config.channels, start as isize, length)?;
-        let (segment, guide) = (Arc::new(analyser.analyse(start, &block)), tracker.unmixing.clone());
-        let known = tracker.known.len();
+        let (segment, guide) = (Arc::new(segmenter.analyse(start, &block)), tracker.guide.unmixing.clone());
+        let known = tracker.known;
         match tracker.observe(segment.clone()) {
-            Finding::Silence => {}
-            Finding::Sound | Finding::Newcomer => sample.add(segment),
-            Finding::Change(mut dropped) => {
+            Observation::Silence => {}
+            Observation::Sound | Observation::NewSource => sample.add(segment),
+            Observation::Change(mut dropped) => {
                 dropped.truncate(dropped.len().saturating_sub(DOUBTFUL_SEGMENTS));
                 fitter.fit(std::mem::take(&mut sample).with(&dropped), &guide, known)?;
-                tracker.history.iter().for_each(|segment| sample.add(segment.clone()));
-                fitter.proof = tracker.history[0].start;
+                tracker.history.segments.iter().for_each(|segment| sample.add(segment.clone()));
+                fitter.proof = tracker.history.segments[0].start;
             }
         }
         sink.progress(FITTING_SHARE * start as f64 / recording.frames() as f64)?;
     }
-    fitter.fit(sample.with(&tracker.history), &tracker.unmixing, tracker.known.len())?;
+    fitter.fit(sample.with(&tracker.history.segments), &tracker.guide.unmixing, tracker.known)?;
     let summary = fitter.summary();
     apply(config, recording, &fitter.spans, sink)?;
     Ok(summary)
@@ -99,15 +105,15 @@ struct Fitted {
     cells: Cells,
     /// Its block-variance unmixing.
     guide: Unmixing,
-    /// The judge and the number of spans before it, for when the change that ended it proves false.
-    before: (Judge, usize),
+    /// The selector and the number of spans before it, for when the change that ended it proves false.
+    before: (GainSelector, usize),
 }
 
 struct Fitter<'a> {
     config: &'a Config,
     recording: &'a dyn Recording,
     segment_frames: usize,
-    judge: Judge,
+    selector: GainSelector,
     spans: Vec<Span>,
     last: Option<Fitted>,
     /// A frame by which the mixing of the span at hand had surely begun.
@@ -117,8 +123,8 @@ struct Fitter<'a> {
 
 impl<'a> Fitter<'a> {
     fn new(config: &'a Config, recording: &'a dyn Recording, segment_frames: usize) -> Self {
-        let (judge, spans) = (Judge::new(config), Vec::new());
-        Self { config, recording, segment_frames, judge, spans, last: None, proof: 0, notes: Vec::new() }
+        let (selector, spans) = (GainSelector::new(config), Vec::new());
+        Self { config, recording, segment_frames, selector, spans, last: None, proof: 0, notes: Vec::new() }
     }
 
     /// Fits the next span. If its matrix does not help, the one before goes on.
@@ -127,10 +133,10 @@ impl<'a> Fitter<'a> {
             return Ok(());
         }
         let cells = Cells::new(&segments);
-        let (rows, diversity) = cells.fit(&guide.rows, SWEEPS);
-        let guide = Unmixing::from_rows(rows).unwrap_or_else(|| guide.clone());
+        let Some(fit) = BlockVariance::fit(&cells, guide, SWEEPS) else { return Ok(()) };
+        let guide = fit.unmixing.clone();
         let candidate = match Algorithm::of(self.config) {
-            None => samples::resolve_alike(&guide, &diversity, &segments, &cells),
+            None => fit.resolve_alike(&segments, &cells),
             Some(algorithm) => match self.fit_by(algorithm, &segments, &guide, known) {
                 None => return Ok(()),
                 found => found,
@@ -138,15 +144,15 @@ impl<'a> Fitter<'a> {
         };
         let cost = |cells: &Cells, unmixing: &Unmixing| DVector::from_vec(cells.costs(&unmixing.rows)).mean();
         let (start, before) = match self.last.take() {
-            None => (0, (self.judge.clone(), 0)),
+            None => (0, (self.selector.clone(), 0)),
             Some(last) if cost(&last.cells, &guide) < cost(&last.cells, &last.guide) + SAME_MIXING => {
-                self.judge = last.before.0.clone();
+                self.selector = last.before.0.clone();
                 (self.spans.split_off(last.before.1)[0].start, last.before)
             }
-            Some(last) => (self.moment_of_change(&last.guide, &guide)?, (self.judge.clone(), self.spans.len())),
+            Some(last) => (self.moment_of_change(&last.guide, &guide)?, (self.selector.clone(), self.spans.len())),
         };
-        self.judge.consider(candidate.as_ref().unwrap_or(&guide), candidate.is_some(), &segments, &cells);
-        self.spans.push(Span { start, gains: self.judge.gains() });
+        self.selector.consider(candidate.as_ref().unwrap_or(&guide), candidate.is_some(), &segments, &cells);
+        self.spans.push(Span { start, gains: self.selector.gains() });
         self.last = Some(Fitted { cells, guide, before });
         Ok(())
     }
@@ -160,8 +166,7 @@ impl<'a> Fitter<'a> {
     ) -> Option<Unmixing> {
         let (method, defaults) = (self.config.method, Ica::new(algorithm));
         let step = self.config.step.unwrap_or(defaults.step);
-        let fit =
-            samples::fit(&Ica { components: Some(self.config.sources), step, ..defaults }, segments, guide, known)?;
+        let fit = batch::fit(&Ica { components: Some(self.config.sources), step, ..defaults }, segments, guide, known)?;
         let unmixing = Unmixing::from_fit(&fit);
         let unclear = fit.indistinct.iter().filter(|group| unmixing.is_audible(&group.components));
         let mut notes: Vec<_> = unclear
@@ -210,7 +215,7 @@ impl<'a> Fitter<'a> {
         }
         self.spans.dedup_by(|later, earlier| later.gains == earlier.gains);
         if self.spans.is_empty() {
-            self.spans.push(Span { start: 0, gains: self.judge.gains() });
+            self.spans.push(Span { start: 0, gains: self.selector.gains() });
         }
         let is_learnt = self.spans.iter().any(|span| !span.gains.is_identity(0.0));
         if !is_learnt {
@@ -225,7 +230,7 @@ impl<'a> Fitter<'a> {
             model: if is_learnt { Model::Gains } else { Model::PassThrough },
             changes: self.spans[1..].iter().map(|span| span.start).collect(),
             notes,
-            filter: Some(Filter::Gains(self.judge.gains())),
+            filter: Some(Filter::Gains(self.selector.gains())),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::io;
 
 use crate::{
     Config, ConfigError, Ducker, Filter, Method, Model,
-    learn::delays::{Delays, Mixing},
+    learn::{selector::mixing::Mixing, statistics::phase::Phase},
     sanitize,
 };
 
@@ -104,12 +104,12 @@ pub fn separate(
 
 /// Whether the recording may have delays between its channels. FIR filters do fairly well on a mixer too.
 fn is_room(config: &Config, recording: &dyn Recording) -> io::Result<bool> {
-    let mut delays = Delays::new(config.channels, config.rate, f32::INFINITY);
-    let step = delays.frames().max(recording.frames() / SURVEYED);
+    let mut phase = Phase::new(config.channels, config.rate, f32::INFINITY);
+    let step = phase.frames().max(recording.frames() / SURVEYED);
     for start in (0..recording.frames()).step_by(step) {
-        delays.observe(&read_padded(recording, config.channels, start as isize, delays.frames())?);
+        phase.observe(&read_padded(recording, config.channels, start as isize, phase.frames())?);
     }
-    Ok(delays.verdict() != Some(Mixing::Instantaneous))
+    Ok(Mixing::of(&phase) != Some(Mixing::Instantaneous))
 }
 
 /// `frames` interleaved, finite frames from `start` on, with silence before and after the recording.

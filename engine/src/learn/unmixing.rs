@@ -6,11 +6,11 @@ use crate::batch::update::{gram_schmidt, row_dots, scale_rows, unit_rows};
 use crate::batch::{Fit, Real};
 
 /// Outputs below this share of the power are taken for noise.
-pub(super) const NOISE_SHARE: f64 = 1e-3;
+pub const NOISE_SHARE: f64 = 1e-3;
 
 /// The order and scale of the sources are arbitrary.
 #[derive(Clone, Debug)]
-pub(crate) struct Unmixing {
+pub struct Unmixing {
     /// A row per source.
     pub rows: DMatrix<f64>,
     /// A column per source: its gain at each microphone.

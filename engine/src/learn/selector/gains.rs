@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use nalgebra::DMatrix;
 
-use super::roster::Roster;
-use super::{Cells, Segment, Unmixing, samples};
+use super::permutation::Permutation;
 use crate::batch::negentropy_by_cumulants;
+use crate::learn::statistics::{cells::Cells, samples, segments::Segment};
+use crate::learn::unmixing::Unmixing;
 use crate::{Config, Filter};
 
 /// Leakage within this of another is the same, but for chance.
@@ -28,23 +29,28 @@ const NEGENTROPY_GAIN: f64 = 0.002;
 const NEGENTROPY_SEGMENTS: usize = 16;
 
 #[derive(Clone)]
-pub(crate) struct Judge {
-    roster: Roster,
+pub struct GainSelector {
+    permutation: Permutation,
     in_use: DMatrix<f64>,
     /// Whether the filter in use was learnt here, and was neither loaded nor the pass-through.
     is_learnt: bool,
     is_auto: bool,
 }
 
-impl Judge {
+impl GainSelector {
     pub fn new(config: &Config) -> Self {
         let in_use = DMatrix::identity(config.sources, config.channels);
-        Self { roster: Roster::new(config.sources), in_use, is_learnt: false, is_auto: config.method.uses_firs() }
+        Self {
+            permutation: Permutation::new(config.sources),
+            in_use,
+            is_learnt: false,
+            is_auto: config.method.uses_firs(),
+        }
     }
 
     pub fn start_from(&mut self, gains: &DMatrix<f32>) {
         self.in_use = gains.map(f64::from);
-        (self.roster, self.is_learnt) = (Roster::following(&self.in_use), false);
+        (self.permutation, self.is_learnt) = (Permutation::following(&self.in_use), false);
     }
 
     pub fn gains(&self) -> DMatrix<f32> {
@@ -64,18 +70,18 @@ impl Judge {
         segments: &[Arc<Segment>],
         cells: &Cells,
     ) -> Option<Filter> {
-        let mut hearing = cells.listen(candidate, cells.level);
+        let mut activity = cells.activity(candidate, cells.level);
         // Noise alone would decide how much of an empty direction the sources' rows take in, and so could make a
         // newcomer there far too loud.
         let is_empty =
-            |k| hearing.count(k) == 0 && hearing.spectra.column(k).sum() < EMPTY_SHARE * hearing.spectra.sum();
+            |k| activity.count(k) == 0 && activity.spectra.column(k).sum() < EMPTY_SHARE * activity.spectra.sum();
         let sources: Vec<_> = (0..candidate.rows.nrows()).filter(|&k| !is_empty(k)).collect();
         let tamed = (1..candidate.rows.nrows()).contains(&sources.len()).then(|| candidate.of_only(&sources)).flatten();
         if let Some(tamed) = &tamed {
-            hearing = cells.listen(tamed, cells.level);
+            activity = cells.activity(tamed, cells.level);
         }
         let candidate = tamed.as_ref().unwrap_or(candidate);
-        let (filter, roster) = self.roster.arrange(candidate, &hearing);
+        let (filter, permutation) = self.permutation.arrange(candidate, &activity);
         if !filter.iter().all(|&gain| (gain as f32).is_finite()) {
             return None;
         }
@@ -94,7 +100,7 @@ impl Judge {
                 || by_distribution && after < before.min(CHANCE) + CHANCE && self.is_less_gaussian(&filter, segments)
         };
         is_accepted.then(|| {
-            (self.in_use, self.roster, self.is_learnt) = (filter, roster, true);
+            (self.in_use, self.permutation, self.is_learnt) = (filter, permutation, true);
             Filter::Gains(self.gains())
         })
     }

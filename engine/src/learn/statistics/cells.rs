@@ -1,25 +1,15 @@
-//! The block-variance likelihood: each source is Gaussian, with a variance of its own in each segment and band.
-//!
-//! With C the covariance of the microphones in such a cell, it minimises the mean over the cells of
-//! Σₖ ln(wₖᵀ C wₖ) − 2 ln |det W| (Pham and Cardoso, 2001). Sources that come and go differ from segment to segment,
-//! and steady tones from band to band.
+//! The covariances of the microphones in each segment and band, and what they say of an unmixing.
 
 use std::sync::Arc;
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 
-use super::{Segment, Unmixing};
+use super::segments::{Segment, loud_level};
 use crate::batch::update::{row_dots, unit_rows};
+use crate::learn::unmixing::Unmixing;
 use crate::numerics::kernels::{self, TILE};
 use crate::numerics::table::{Table, mirrored, upper_pairs};
 
-/// The fit stops once a sweep lowers the cost by less than this, in nats per cell.
-const CONVERGED: f64 = 1e-4;
-/// A cell below this share of a loud segment's power counts for less in the fit. Beside a few pure tones, the many cells
-/// of mere noise would otherwise hold the rows orthogonal.
-const FAINT_SHARE: f64 = 1e-4;
-/// It still counts for this much, since pauses show best what a row lets through besides its source.
-const LEAST_WORTH: f64 = 0.02;
 /// An output that is this many times above the quietest one in a cell is a source there. Noise does not vary so much.
 const CLEAR_RATIO: f64 = 100.0;
 /// The cells of a segment in which a source must be clear to be heard.
@@ -33,36 +23,37 @@ const EMPTY_SHARE: f64 = 1e-8;
 const INAUDIBLE_SHARE: f64 = 1e-6;
 /// An output below this share of a cell's power is masked, and what leaks into it counts for little.
 const MASKED_SHARE: f64 = 1e-3;
+/// The segments in which a source must be heard to count as known.
+pub const KNOWN_SEGMENTS: usize = 4;
 
 /// The cells of some segments, in order.
-pub(crate) struct Cells {
+pub struct Cells {
     table: Table<f64>,
     channels: usize,
     bands: usize,
-    powers: Vec<f64>,
+    /// The power of all channels in each cell.
+    pub powers: Vec<f64>,
     /// The power of a loud segment.
     pub level: f64,
 }
 
 /// What an unmixing finds in some segments.
-pub(super) struct Hearing {
+pub struct Activity {
     /// For each segment, a bit for each source that is heard in it.
     pub heard: Vec<u32>,
     /// A column for each source: the power in each band of its image at the microphones, over all segments.
     pub spectra: DMatrix<f64>,
 }
 
-impl Hearing {
+impl Activity {
     pub fn count(&self, source: usize) -> usize {
         self.heard.iter().filter(|&&heard| heard >> source & 1 == 1).count()
     }
-}
 
-/// The power of a loud segment, passing over the few that a bang may fill.
-pub(super) fn loud_level(segments: &[Arc<Segment>]) -> f64 {
-    let mut powers: Vec<f64> = segments.iter().map(|segment| segment.power).collect();
-    let passed_over = (powers.len() / 4).min(4).max(powers.len() / 20);
-    *powers.select_nth_unstable_by(passed_over, |a, b| b.total_cmp(a)).1
+    /// The sources that were heard often enough to be more than a passing noise.
+    pub fn known(&self) -> Vec<usize> {
+        (0..self.spectra.ncols()).filter(|&source| self.count(source) >= KNOWN_SEGMENTS).collect()
+    }
 }
 
 impl Cells {
@@ -97,55 +88,18 @@ impl Cells {
         mirrored(matrix)
     }
 
-    /// Improves a square W by at most `sweeps` sweeps of Pham's (2001) algorithm. It also gives, for each pair of
-    /// outputs, the diversity E{σₗ²/σₖ²} E{σₖ²/σₗ²}, which is near 1 if the likelihood cannot tell them apart.
-    pub fn fit(&self, w: &DMatrix<f64>, sweeps: usize) -> (DMatrix<f64>, DMatrix<f64>) {
-        let size = self.channels;
-        let (mut w, mut diversity) = (w.clone(), DMatrix::from_element(size, size, 1.0));
-        let worths: Vec<f64> =
-            self.powers.iter().map(|power| LEAST_WORTH.max(power / (power + FAINT_SHARE * self.level))).collect();
-        for _ in 0..sweeps {
-            let forms = Self::variance_forms(&w);
-            let means = self.table.mean((size, self.table.signals), size, |index, weights, sums| {
-                kernels::mix(&forms, self.table.tile(index), weights);
-                kernels::invert(weights);
-                for row in &mut *weights {
-                    row.0.iter_mut().zip(&worths[index * TILE..]).for_each(|(weight, worth)| *weight *= worth);
-                }
-                kernels::add_products(weights, self.table.tile(index), sums);
-            });
-            // Vₖ = E{C / σₖ²}. At the optimum wₖᵀ Vₖ wₗ = 0 for every l ≠ k.
-            let weighted: Vec<_> = means.row_iter().map(|row| self.unpack(row.iter().copied())).collect();
-            let (mut rows, mut decrease) = (w.transpose(), 0.0);
-            let (mut own, mut other) = (DVector::zeros(size), DVector::zeros(size));
-            for (k, l) in upper_pairs(size).filter(|(k, l)| k != l) {
-                let mut slope_and_curvature = |k: usize, l: usize| {
-                    weighted[k].mul_to(&rows.column(k), &mut own);
-                    weighted[k].mul_to(&rows.column(l), &mut other);
-                    let variance = own.dot(&rows.column(k));
-                    (own.dot(&rows.column(l)) / variance, other.dot(&rows.column(l)) / variance)
-                };
-                let ((g_kl, h_kl), (g_lk, h_lk)) = (slope_and_curvature(k, l), slope_and_curvature(l, k));
-                (diversity[(k, l)], diversity[(l, k)]) = (h_kl * h_lk, h_kl * h_lk);
-                // Newton's step. Without diversity a rotation is free, and the damping leaves it be.
-                let (h_kl, h_lk) = (h_kl * (1.0 + 1e-3), h_lk * (1.0 + 1e-3));
-                let determinant = h_kl * h_lk - 1.0;
-                let (a, b) = ((h_lk * g_kl - g_lk) / determinant, (h_kl * g_lk - g_kl) / determinant);
-                let stretch = 2.0 / (1.0 + (1.0 - 4.0 * a * b).max(0.0).sqrt());
-                if determinant > 0.0 && (stretch * stretch * a * b) < 0.99 && (a + b).is_finite() {
-                    decrease += a * g_kl + b * g_lk;
-                    for m in 0..size {
-                        let (x, y) = (rows[(m, k)], rows[(m, l)]);
-                        (rows[(m, k)], rows[(m, l)]) = (x - stretch * a * y, y - stretch * b * x);
-                    }
-                }
+    /// For each row wₖ, Vₖ = E{weight · C / (wₖᵀ C wₖ)}, with a weight for each cell.
+    pub fn weighted_covariances(&self, w: &DMatrix<f64>, weights: &[f64]) -> Vec<DMatrix<f64>> {
+        let forms = Self::variance_forms(w);
+        let means = self.table.mean((w.nrows(), self.table.signals), w.nrows(), |index, precisions, sums| {
+            kernels::mix(&forms, self.table.tile(index), precisions);
+            kernels::invert(precisions);
+            for row in &mut *precisions {
+                row.0.iter_mut().zip(&weights[index * TILE..]).for_each(|(precision, weight)| *precision *= weight);
             }
-            w = unit_rows(rows.transpose());
-            if decrease < CONVERGED {
-                break;
-            }
-        }
-        (w, diversity)
+            kernels::add_products(precisions, self.table.tile(index), sums);
+        });
+        means.row_iter().map(|row| self.unpack(row.iter().copied())).collect()
     }
 
     /// The cost of a square W, with unit rows, in each segment, in nats per cell.
@@ -167,7 +121,7 @@ impl Cells {
 
     /// Which outputs are sources, and when. A source is loud, or stands clear of the quietest output, which bounds the
     /// microphones' noise from above. `level` is the power of a loud segment.
-    pub(super) fn listen(&self, unmixing: &Unmixing, level: f64) -> Hearing {
+    pub fn activity(&self, unmixing: &Unmixing, level: f64) -> Activity {
         let sources = unmixing.rows.nrows();
         let variances = self.table.mixed(&Self::variance_forms(&unit_rows(unmixing.rows.clone())));
         let images = row_dots(&unmixing.rows, &unmixing.rows).component_mul(&unmixing.sizes().map(|size| size * size));
@@ -189,7 +143,7 @@ impl Cells {
                 spectrum.iter_mut().zip(variances).for_each(|(sum, variance)| *sum += variance * images[k]);
             }
         }
-        Hearing { heard, spectra }
+        Activity { heard, spectra }
     }
 
     /// How much of one output is audible in another: the squared correlation in a cell, summed over the pairs of

@@ -7,11 +7,12 @@ use nalgebra::{DMatrix, DVector};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use super::{Segment, Unmixing, samples};
 use crate::Config;
 use crate::batch::iterate::LONGEST_MOVE;
 use crate::batch::sphering::Sphering;
 use crate::batch::update::{Moments, Update, gram_schmidt, row_dots, symmetric, unit_rows};
+use crate::learn::statistics::{samples, segments::Segment};
+use crate::learn::unmixing::Unmixing;
 use crate::numerics::{kernels::TILE, table::Table};
 
 /// The default first step, as a share of the largest safe one.
@@ -28,7 +29,7 @@ const GAMMA_STEP: f64 = 0.1;
 /// The correlation of two outputs past which W is sphered afresh, as after a newcomer.
 const GREATEST_CORRELATION: f64 = 0.5;
 
-pub(super) struct Gradient {
+pub struct Online {
     update: Update,
     sources: usize,
     step: f64,
@@ -39,7 +40,7 @@ pub(super) struct Gradient {
     random: Pcg32,
 }
 
-impl Gradient {
+impl Online {
     pub fn new(config: &Config, update: Update) -> Self {
         Self {
             update,

@@ -12,7 +12,7 @@ use crate::numerics::table::{Table, upper_pairs};
 /// The hop between windows, in milliseconds. Windows of twice this tell hum from a low voice, and follow syllables.
 const HOP_MS: f64 = 32.0;
 /// The hops in a segment. It holds one window fewer, so that it owes nothing to its neighbours.
-pub(super) const HOPS: usize = 4;
+pub const HOPS: usize = 4;
 /// The bins below this hold what a Hann window leaves of an offset.
 const FIRST_BIN: usize = 2;
 /// The fewest bins in a band: with fewer, a variance would rest on too few values.
@@ -28,7 +28,7 @@ const KEPT_FRAMES: usize = 2048;
 /// This many equal samples in a row, at zero or at a channel's extreme, are a dropout or clipping.
 const FLAT_RUN: usize = 3;
 
-pub(crate) struct Segment {
+pub struct Segment {
     /// Its first frame, counted from the start of the input.
     pub start: usize,
     /// A row per band, and a column for each of [`upper_pairs`].
@@ -40,11 +40,11 @@ pub(crate) struct Segment {
     /// A column per channel, centred.
     pub samples: DMatrix<f32>,
     covariance: OnceLock<DMatrix<f64>>,
-    survey: OnceLock<Survey>,
+    extremes: OnceLock<Extremes>,
 }
 
 /// What may make a segment unfit for methods that rest on moments.
-pub(super) struct Survey {
+pub struct Extremes {
     /// The frame with the largest sample.
     pub peak: DVector<f64>,
     /// Whether a channel clips or drops out.
@@ -53,7 +53,7 @@ pub(super) struct Survey {
 
 impl Segment {
     /// E{x xᵀ} of the samples.
-    pub(super) fn covariance(&self) -> &DMatrix<f64> {
+    pub fn covariance(&self) -> &DMatrix<f64> {
         self.covariance.get_or_init(|| {
             let mut table = Table::zeros(self.samples.nrows(), self.samples.ncols());
             for (channel, samples) in self.samples.map(f64::from).as_slice().chunks(table.samples).enumerate() {
@@ -63,8 +63,8 @@ impl Segment {
         })
     }
 
-    pub(super) fn survey(&self) -> &Survey {
-        self.survey.get_or_init(|| {
+    pub fn extremes(&self) -> &Extremes {
+        self.extremes.get_or_init(|| {
             let is_flat = |samples: &[f32]| {
                 let mut runs = samples.chunk_by(|a, b| a == b).filter(|run| run.len() >= FLAT_RUN).peekable();
                 runs.peek().is_some()
@@ -74,7 +74,7 @@ impl Segment {
                             || samples.iter().all(|&x| x >= run[0])
                     })
             };
-            Survey {
+            Extremes {
                 peak: self.samples.row(self.samples.iamax_full().0).transpose().map(f64::from),
                 is_flat: self.samples.as_slice().chunks(self.samples.nrows()).any(is_flat),
             }
@@ -82,8 +82,15 @@ impl Segment {
     }
 }
 
+/// The power of a loud segment, passing over the few that a bang may fill.
+pub fn loud_level(segments: &[Arc<Segment>]) -> f64 {
+    let mut powers: Vec<f64> = segments.iter().map(|segment| segment.power).collect();
+    let passed_over = (powers.len() / 4).min(4).max(powers.len() / 20);
+    *powers.select_nth_unstable_by(passed_over, |a, b| b.total_cmp(a)).1
+}
+
 /// Turns frames into segments.
-pub(crate) struct Analyser {
+pub struct Segmenter {
     channels: usize,
     hop: usize,
     window: Vec<f32>,
@@ -91,7 +98,7 @@ pub(crate) struct Analyser {
     fft: Arc<dyn RealToComplex<f32>>,
 }
 
-impl Analyser {
+impl Segmenter {
     pub fn new(channels: usize, rate: u32) -> Self {
         /// Hops are a multiple of this, for the sake of the FFT.
         const GRAIN: usize = 128;
@@ -163,6 +170,6 @@ impl Analyser {
             1 => DMatrix::from_vec(frames, channels, planar),
             _ => DMatrix::from_fn(frames / stride, channels, |t, channel| planar[channel * frames + t * stride]),
         };
-        Segment { start, cells, band_powers, power, samples, covariance: OnceLock::new(), survey: OnceLock::new() }
+        Segment { start, cells, band_powers, power, samples, covariance: OnceLock::new(), extremes: OnceLock::new() }
     }
 }

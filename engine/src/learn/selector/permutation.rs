@@ -2,8 +2,7 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::Unmixing;
-use super::cells::Hearing;
+use crate::learn::{statistics::cells::Activity, unmixing::Unmixing};
 use crate::numerics::best_assignment;
 
 /// The segments in which a source must be heard to outrank noise, and to be given its output for good.
@@ -29,31 +28,31 @@ const LOUDER: f64 = 2.5;
 
 /// What is known of the source on one output.
 #[derive(Clone, Default)]
-struct Seat {
+struct Track {
     /// Unit mixing columns, latest first. Empty while the output is free.
     places: Vec<DVector<f64>>,
     /// The amplitude in each band, at unit length.
     voice: Option<DVector<f64>>,
     microphone: Option<usize>,
     /// The unit mixing column of a source that is on this output, but has not been given it for good.
-    visitor: Option<DVector<f64>>,
+    tentative: Option<DVector<f64>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Roster {
-    seats: Vec<Seat>,
+pub struct Permutation {
+    tracks: Vec<Track>,
 }
 
-impl Roster {
+impl Permutation {
     pub fn new(outputs: usize) -> Self {
-        Self { seats: vec![Seat::default(); outputs] }
+        Self { tracks: vec![Track::default(); outputs] }
     }
 
-    /// A roster that keeps the order of `filter`'s outputs.
+    /// A permutation that keeps the order of `filter`'s outputs.
     pub fn following(filter: &DMatrix<f64>) -> Self {
         let inverse =
             filter.clone().try_svd(true, true, f64::EPSILON, 1000).and_then(|svd| svd.pseudo_inverse(1e-9).ok());
-        let seat = |k: usize| {
+        let track = |k: usize| {
             let column = inverse.as_ref().map(|inverse| inverse.column(k));
             let place = column.and_then(|column| column.try_normalize(0.0));
             // An output is its source as heard at a microphone, so its column is 1 there.
@@ -61,24 +60,24 @@ impl Roster {
             // A row that passes one microphone through says nothing about its source.
             let is_plain = filter.row(k).iter().filter(|&&gain| gain != 0.0).count() < 2;
             if is_plain {
-                Seat::default()
+                Track::default()
             } else {
-                Seat { places: place.into_iter().collect(), microphone, ..Seat::default() }
+                Track { places: place.into_iter().collect(), microphone, ..Track::default() }
             }
         };
-        Self { seats: (0..filter.nrows()).map(seat).collect() }
+        Self { tracks: (0..filter.nrows()).map(track).collect() }
     }
 
-    /// The filter that puts each source on its output, as one microphone hears it, and the roster once that is in use.
-    pub fn arrange(&self, unmixing: &Unmixing, hearing: &Hearing) -> (DMatrix<f64>, Self) {
-        let (outputs, sources, directions) = (self.seats.len(), unmixing.rows.nrows(), unmixing.directions());
-        let voice = |j: usize| hearing.spectra.column(j).map(|power| power.max(0.0).sqrt()).try_normalize(0.0);
+    /// The filter that puts each source on its output, as one microphone hears it, and the permutation once that is in use.
+    pub fn arrange(&self, unmixing: &Unmixing, activity: &Activity) -> (DMatrix<f64>, Self) {
+        let (outputs, sources, directions) = (self.tracks.len(), unmixing.rows.nrows(), unmixing.directions());
+        let voice = |j: usize| activity.spectra.column(j).map(|power| power.max(0.0).sqrt()).try_normalize(0.0);
         let voices: Vec<_> = (0..sources).map(voice).collect();
-        let counts: Vec<_> = (0..sources).map(|j| hearing.count(j)).collect();
+        let counts: Vec<_> = (0..sources).map(|j| activity.count(j)).collect();
         let score = |k: usize, j: usize| {
             let Some(&count) = counts.get(j) else { return 0.0 };
             let affinity = self.affinity(k, &directions.column(j).into(), voices[j].as_ref());
-            let loudness = (hearing.spectra.column(j).sum() / hearing.spectra.sum()).sqrt();
+            let loudness = (activity.spectra.column(j).sum() / activity.spectra.sum()).sqrt();
             if count >= PRESENT { 4.0 + affinity + 0.5 * loudness } else { 0.01 * (1.0 + affinity) }
         };
         let (mut filter, mut next) = (DMatrix::zeros(outputs, unmixing.rows.ncols()), self.clone());
@@ -86,18 +85,18 @@ impl Roster {
             if j >= sources {
                 continue;
             }
-            let (seat, direction) = (&mut next.seats[k], directions.column(j).into_owned());
-            let mut choices = seat.microphone.into_iter().chain([k]);
+            let (track, direction) = (&mut next.tracks[k], directions.column(j).into_owned());
+            let mut choices = track.microphone.into_iter().chain([k]);
             let microphone =
                 choices.find(|&m| LOUDER * direction[m].abs() >= direction.amax()).unwrap_or(direction.iamax());
             filter.set_row(k, &(unmixing.rows.row(j) * unmixing.columns[(microphone, j)]));
-            seat.visitor = (counts[j] >= PRESENT).then(|| direction.clone());
+            track.tentative = (counts[j] >= PRESENT).then(|| direction.clone());
             if counts[j] >= SETTLED {
-                seat.places.retain(|place| place.dot(&direction).powi(2) < SAME_PLACE);
-                seat.places.insert(0, direction);
-                seat.places.truncate(PLACES);
-                seat.microphone = Some(microphone);
-                seat.voice = match (&seat.voice, &voices[j]) {
+                track.places.retain(|place| place.dot(&direction).powi(2) < SAME_PLACE);
+                track.places.insert(0, direction);
+                track.places.truncate(PLACES);
+                track.microphone = Some(microphone);
+                track.voice = match (&track.voice, &voices[j]) {
                     (Some(old), Some(new)) => Some(old.lerp(new, VOICE_UPDATE).normalize()),
                     (old, new) => old.clone().or(new.clone()),
                 };
@@ -109,19 +108,19 @@ impl Roster {
     /// How well a source suits output `k`: up to 1 if the output is free and its microphone hears nothing else, and
     /// about 1.5 if the source is where that output's was.
     fn affinity(&self, k: usize, direction: &DVector<f64>, voice: Option<&DVector<f64>>) -> f64 {
-        let seat = &self.seats[k];
+        let track = &self.tracks[k];
         let nearness = |(age, place): (usize, &DVector<f64>)| {
             let cosine = place.dot(direction).powi(2);
             // The logarithm tells apart sources that are nearly parallel.
             (0.5 * cosine - (1.0 - cosine).max(1e-4).log10() / 4.0) * if age == 0 { 1.0 } else { EARLIER_PLACE }
         };
-        let Some(nearest) = seat.places.iter().enumerate().map(nearness).reduce(f64::max) else {
-            let stays = seat.visitor.as_ref().map_or(0.0, |visitor| visitor.dot(direction).powi(2));
+        let Some(nearest) = track.places.iter().enumerate().map(nearness).reduce(f64::max) else {
+            let stays = track.tentative.as_ref().map_or(0.0, |tentative| tentative.dot(direction).powi(2));
             return direction[k].powi(2) + STAYING * (stays - k as f64 / 100.0);
         };
-        let likeness = |seat: &Seat| Some(seat.voice.as_ref()?.dot(voice?));
-        let all: Vec<f64> = self.seats.iter().filter_map(likeness).collect();
+        let likeness = |track: &Track| Some(track.voice.as_ref()?.dot(voice?));
+        let all: Vec<f64> = self.tracks.iter().filter_map(likeness).collect();
         let place = nearest + OWN_MICROPHONE * direction[k].powi(2);
-        place + likeness(seat).map_or(0.0, |own| VOICE_WEIGHT * (own - all.iter().sum::<f64>() / all.len() as f64))
+        place + likeness(track).map_or(0.0, |own| VOICE_WEIGHT * (own - all.iter().sum::<f64>() / all.len() as f64))
     }
 }

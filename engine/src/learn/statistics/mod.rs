@@ -1,0 +1,7 @@
+//! Turns audio into what the estimators need. Silence, gaps and outliers are dealt with here.
+
+pub mod cells;
+pub mod history;
+pub mod phase;
+pub mod samples;
+pub mod segments;
