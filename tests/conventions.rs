@@ -79,7 +79,8 @@ fn impossible_options_exit_with_2_and_write_nothing() {
     folder.write_mixture("in.wav", &panned(8000, 1.0));
     for (options, words) in [
         ("--method magic", "possible values"),
-        ("--sources 3", "1 to 2 sources, not 3"),
+        ("--sources 3 --linear", "1 to 2 sources, not 3"),
+        ("--sources 3 --method jade", "use auto"),
         ("--sources 0", "--sources"),
         ("--channels 1,3", "the input has 2"),
         ("--channels 2,2", "twice"),

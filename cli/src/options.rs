@@ -12,7 +12,7 @@ pub struct EngineOptions {
     /// How the unmixing is learnt
     #[arg(long, value_name = "NAME", default_value = "auto", value_parser = named(Method::ALL, Method::name, Method::about))]
     pub method: Method,
-    /// How many sources to give [default: one per channel]
+    /// How many sources to give, which may be more than there are microphones [default: one per channel]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=*CHANNELS.end() as i64))]
     pub sources: Option<u16>,
     /// Which input channels to use, counted from 1, as in 1,2,5 [default: all]
@@ -21,6 +21,9 @@ pub struct EngineOptions {
     /// All the delay that the engine adds, from 0 to 128 ms; distant talkers gain from more [default: 10]
     #[arg(long, value_name = "MS", allow_negative_numbers = true, value_parser = latency)]
     pub latency: Option<f64>,
+    /// Use the FIR filter alone, with the whole latency: no Wiener stage, so no gain that follows who is speaking
+    #[arg(long)]
+    pub linear: bool,
     /// Also lower each track while its source is silent
     #[arg(long)]
     pub duck: bool,
@@ -74,8 +77,16 @@ impl EngineOptions {
 
     /// The checked settings for `channels` microphones, which are those left by [`Self::picked`].
     pub fn config(&self, channels: usize, rate: u32) -> Result<Config> {
-        let config = self.unchecked(channels, rate);
-        match config.validate() {
+        self.checked(self.unchecked(channels, rate), Config::validate)
+    }
+
+    /// As [`Self::config`], for a finished recording.
+    pub fn offline_config(&self, channels: usize, rate: u32) -> Result<Config> {
+        self.checked(self.unchecked(channels, rate), Config::validate_offline)
+    }
+
+    fn checked(&self, config: Config, validate: fn(&Config) -> Result<(), ConfigError>) -> Result<Config> {
+        match validate(&config) {
             Ok(()) => Ok(config),
             // These two are faults of the input, and the rest of the call.
             Err(error @ ConfigError::Rate(_)) => Err(error.into()),
@@ -94,6 +105,7 @@ impl EngineOptions {
             sources: self.sources.map_or(channels, usize::from),
             latency_ms: self.latency.unwrap_or(defaults.latency_ms),
             duck: self.duck,
+            linear: self.linear,
             contrast: self.contrast,
             orthogonalisation: self.orthogonalisation,
             step: self.step,

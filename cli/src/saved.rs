@@ -88,7 +88,9 @@ impl Filters {
     pub fn adopt(&self, config: Config) -> Result<Config> {
         let config = match self.loaded.as_ref().zip(self.options.filter.as_deref()) {
             Some((saved, path)) => saved.adopt(&config).map_err(|error| match error {
-                MismatchError::Method(_) => wrong_call(format!("{}: {error}", refusal(path))),
+                MismatchError::Method(_) | MismatchError::Linear { .. } => {
+                    wrong_call(format!("{}: {error}", refusal(path)))
+                }
                 _ => anyhow::Error::new(error).context(refusal(path)),
             })?,
             None => config,

@@ -43,16 +43,17 @@ pub mod batch;
 mod config;
 #[cfg(feature = "devices")]
 pub mod devices;
-mod filter;
 pub mod learn;
 pub mod loopback;
 pub mod measure;
+mod model;
 pub mod numerics;
 pub mod offline;
 mod pipeline;
+mod processor;
 
 pub use config::*;
-pub use filter::*;
+pub use model::*;
 pub use nalgebra;
-
 pub use pipeline::*;
+pub use processor::*;

@@ -51,7 +51,7 @@ fn a_stream_does_no_harm_at_first_and_then_separates_at_any_latency() {
     let scene = played(&voices(2, 16), &Room::around_a_table(2, 2));
     let raw_db = scene.grade(&scene.mixture, 2, span(0..5)).gain_db();
     let gains_db = [0.0, 10.0, 128.0].map(|latency_ms| {
-        let output = stream(&Config { latency_ms, ..stereo() }, &scene.mixture);
+        let output = stream(&Config { latency_ms, linear: true, ..stereo() }, &scene.mixture);
         assert!(scene.grade(&output, 2, span(0..5)).gain_db() > raw_db - 0.1, "at {latency_ms} ms");
         let grade = scene.grade(&output, 2, span(10..16));
         assert!(grade.sources.iter().all(|source| source.level_error_db < 2.0), "{grade:?}");
@@ -119,7 +119,8 @@ fn a_talker_who_returns_after_two_minutes_is_separated_at_once() {
     voices[1][span(16..136)].fill(0.0);
     let scene = played(&voices, &Room::around_a_table(2, 2));
     for (name, run) in RUNS {
-        let gain_db = gain_without_a_swap(&scene, &run(&stereo(), &scene.mixture), 8..16, 136..139);
+        let gain_db =
+            gain_without_a_swap(&scene, &run(&Config { linear: true, ..stereo() }, &scene.mixture), 8..16, 136..139);
         assert!(gain_db > 10.0, "{name}: {gain_db}");
     }
 }
@@ -291,7 +292,7 @@ fn auto_follows_a_mixer_into_a_room_and_back() {
         .clone()
         .changing_to(&played(&voices, &Room::around_a_table(2, 2)), 8 * RATE)
         .changing_to(&mixer, 24 * RATE);
-    let output = stream(&stereo(), &scene.mixture);
+    let output = stream(&Config { linear: true, ..stereo() }, &scene.mixture);
     let gains_db =
         [scene.grade(&output, 2, span(19..24)).gain_db(), gain_without_a_swap(&scene, &output, 4..8, 52..55)];
     assert!(gains_db[0] > 8.0 && gains_db[1] > 30.0, "{gains_db:?}");

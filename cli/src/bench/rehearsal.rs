@@ -105,13 +105,16 @@ impl Learner for Pupil {
         let rest = &mixture[self.samples_heard % mixture.len()..];
         let heard: Vec<f32> = rest.iter().chain(mixture).take(block.len()).copied().collect();
         self.samples_heard += block.len();
-        let filter = self.learner.learn(&heard)?;
+        let mut filter = self.learner.learn(&heard)?;
         let after = began.elapsed() + block_time;
         if self.samples_heard <= mixture.len() && self.last_sent.is_none_or(|last| after >= last + GRADING_INTERVAL) {
             self.last_sent = Some(after);
             let _ = self.learnt.send((after, filter.clone()));
         }
-        Some(if let Filter::Fir(fir) = &filter { Filter::Fir(padded(fir, self.taps)) } else { filter })
+        if let Some(fir) = filter.fir_mut() {
+            *fir = padded(fir, self.taps);
+        }
+        Some(filter)
     }
 
     fn skip(&mut self) {

@@ -15,12 +15,17 @@ pub const LATENCIES_MS: RangeInclusive<f64> = 0.0..=128.0;
 /// The first steps that the gradient methods take. Past 1 every rule overshoots.
 pub const STEPS: RangeInclusive<f64> = 1e-6..=1.0;
 
+/// The least delay of the Wiener stage, in milliseconds. With less, its windows would smear each bin over the next.
+const LEAST_WIENER_MS: usize = 4;
+/// Up to this latency, in milliseconds, the Wiener stage takes four fifths of it. The stages halve what lies above.
+const USUAL_LATENCY_MS: usize = 10;
+
 /// The settings of one run. Start from [`Config::new`] and change what you need.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     /// Microphones per input frame.
     pub channels: usize,
-    /// Sources per output frame: at least one, and at most `channels`.
+    /// Sources per output frame: at least one. More than `channels`, up to 16, take the Wiener stage.
     pub sources: usize,
     /// Frames per second.
     pub rate: u32,
@@ -39,6 +44,8 @@ pub struct Config {
     pub step_decay: Option<f64>,
     /// Whether a track is also lowered while its source is silent.
     pub duck: bool,
+    /// Whether the Wiener stage is left out, so that the FIR stands alone and has the whole latency.
+    pub linear: bool,
 }
 
 impl Config {
@@ -55,6 +62,7 @@ impl Config {
             step: None,
             step_decay: None,
             duck: false,
+            linear: false,
         }
     }
 
@@ -64,19 +72,52 @@ impl Config {
         if self.method.uses_firs() { (self.latency_ms * f64::from(self.rate) / 1000.0 + 1e-6) as usize } else { 0 }
     }
 
+    /// The frames between the Wiener stage's updates; it delays by two such hops. Zero if there is no such stage: with
+    /// [`Config::linear`], with a gains-only method, or at a latency under 4 ms.
+    pub fn wiener_hop_frames(&self) -> usize {
+        let [least, usual] = [LEAST_WIENER_MS, USUAL_LATENCY_MS].map(|ms| ms * self.rate as usize / 1000);
+        let delay = self.delay_frames();
+        if self.linear || delay < least {
+            return 0;
+        }
+        (least.max(4 * delay.min(usual) / 5) + delay.saturating_sub(usual) / 2) / 2
+    }
+
+    /// The part of the delay that the Wiener stage leaves to the FIR.
+    pub fn fir_delay_frames(&self) -> usize {
+        self.delay_frames() - 2 * self.wiener_hop_frames()
+    }
+
     /// Checks the settings against the engine's limits.
     pub fn validate(&self) -> Result<(), ConfigError> {
+        self.validate_offline()?;
+        if self.sources > self.channels && self.wiener_hop_frames() == 0 {
+            return Err(self.too_many_sources(Obstacle::Latency));
+        }
+        Ok(())
+    }
+
+    /// As [`Config::validate`], for a finished recording, whose Wiener stage does not depend on the latency.
+    pub fn validate_offline(&self) -> Result<(), ConfigError> {
         if !CHANNELS.contains(&self.channels) {
             Err(ConfigError::Channels(self.channels))
-        } else if !(1..=self.channels).contains(&self.sources) {
+        } else if !(1..=*CHANNELS.end()).contains(&self.sources) {
             Err(ConfigError::Sources { sources: self.sources, channels: self.channels })
         } else if !RATES.contains(&self.rate) {
             Err(ConfigError::Rate(self.rate))
         } else if !LATENCIES_MS.contains(&self.latency_ms) {
             Err(ConfigError::Latency(self.latency_ms))
+        } else if self.sources > self.channels && !self.method.uses_firs() {
+            Err(self.too_many_sources(Obstacle::Method(self.method)))
+        } else if self.sources > self.channels && self.linear {
+            Err(self.too_many_sources(Obstacle::Linear))
         } else {
             self.validate_method()
         }
+    }
+
+    fn too_many_sources(&self, obstacle: Obstacle) -> ConfigError {
+        ConfigError::NeedsWienerStage { sources: self.sources, channels: self.channels, obstacle }
     }
 
     /// Checks the method's options alone, which can be done before the input is known.
@@ -107,13 +148,23 @@ pub enum ConfigError {
     /// The channel count is outside [`CHANNELS`].
     #[error("separation takes {min} to {max} channels, one per microphone, but there are {0}", min = CHANNELS.start(), max = CHANNELS.end())]
     Channels(usize),
-    /// There are no sources, or more sources than microphones.
-    #[error("{channels} microphones can give 1 to {channels} sources, not {sources}")]
+    /// There are no sources, or more than the engine takes.
+    #[error("{channels} microphones can give 1 to {max} sources, not {sources}", max = CHANNELS.end())]
     Sources {
         /// The sources asked for.
         sources: usize,
         /// The microphones there are.
         channels: usize,
+    },
+    /// There are more sources than microphones, and no Wiener stage to tell them apart.
+    #[error("{channels} microphones can give 1 to {channels} sources, not {sources}, {obstacle}")]
+    NeedsWienerStage {
+        /// The sources asked for.
+        sources: usize,
+        /// The microphones there are.
+        channels: usize,
+        /// Why there is no such stage.
+        obstacle: Obstacle,
     },
     /// The rate is outside [`RATES`].
     #[error("the sample rate is {0} Hz; resample to between {min} and {max} Hz", min = RATES.start(), max = RATES.end())]
@@ -139,6 +190,20 @@ pub enum ConfigError {
     },
 }
 
+/// The setting that leaves a run without a Wiener stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    /// [`Config::linear`].
+    #[error("with a linear filter alone; turn linear off, or ask for fewer")]
+    Linear,
+    /// A method that learns only gains.
+    #[error("with the method {0}; use auto, or ask for fewer")]
+    Method(Method),
+    /// Too short a latency.
+    #[error("at a latency under {LEAST_WIENER_MS} ms; raise the latency, or ask for fewer")]
+    Latency,
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -151,6 +216,32 @@ mod tests {
             "the method jade has no step; leave it out, or choose one of kurtosis, negentropy, infomax, natural-gradient"
         );
         assert_eq!(Config { method: Method::Infomax, ..config }.validate(), Ok(()));
+    }
+
+    #[test]
+    fn the_two_stages_share_the_latency() {
+        let shares = |config: Config| [config.fir_delay_frames(), 2 * config.wiener_hop_frames()];
+        let at = |latency_ms| Config { latency_ms, ..Config::new(2, 16_000) };
+        let expected = [[0, 0], [62, 0], [0, 64], [16, 64], [32, 128], [464, 560]];
+        assert_eq!([0.0, 3.9, 4.0, 5.0, 10.0, 64.0].map(at).map(shares), expected);
+        assert_eq!(shares(Config { linear: true, ..at(10.0) }), [160, 0]);
+        assert_eq!(shares(Config { method: Method::Jade, ..at(10.0) }), [0, 0]);
+        assert_eq!(shares(Config { rate: 44_100, ..at(4.0) }), [0, 176]);
+    }
+
+    #[test]
+    fn more_sources_than_microphones_take_the_wiener_stage() {
+        let crowd = Config { sources: 3, ..Config::new(2, 16_000) };
+        let hasty = Config { latency_ms: 2.0, ..crowd.clone() };
+        assert_eq!((crowd.validate(), hasty.validate_offline()), (Ok(()), Ok(())));
+        for (config, remedy) in [
+            (hasty, "raise the latency"),
+            (Config { linear: true, ..crowd.clone() }, "turn linear off"),
+            (Config { method: Method::Jade, ..crowd.clone() }, "use auto"),
+            (Config { sources: 17, ..crowd }, "1 to 16 sources"),
+        ] {
+            assert!(config.validate().unwrap_err().to_string().contains(remedy), "{config:?}");
+        }
     }
 
     #[test]

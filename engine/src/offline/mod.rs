@@ -92,7 +92,7 @@ pub fn separate(
     sink: &mut dyn Sink,
     fit_causal_filter: bool,
 ) -> Result<Summary, SeparateError> {
-    config.validate()?;
+    Config { linear: true, ..config.clone() }.validate_offline()?;
     let sink = &mut Ducked { sink, ducker: config.duck.then(|| Ducker::new(config.sources, config.rate)) };
     let is_room = config.method == Method::Iva || config.method == Method::Auto && is_room(config, recording)?;
     let summary = match is_room {

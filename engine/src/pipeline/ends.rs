@@ -12,7 +12,7 @@ use super::{
     routing::{Router, Routing},
     threads::Shared,
 };
-use crate::{Config, filter::flush_denormals, sanitize};
+use crate::{Config, processor::flush_denormals, sanitize};
 
 /// The most frames that are taken from the ring at a time: few enough to stay in the cache.
 const PIECE_FRAMES: usize = 256;

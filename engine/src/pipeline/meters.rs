@@ -1,7 +1,7 @@
 //! Levels and activity, for the status.
 
 use super::{Level, SourceStatus};
-use crate::{Config, filter::Activity};
+use crate::{Config, processor::Activity};
 
 /// The time between readings, in milliseconds: a display's frame.
 const WINDOW_MS: usize = 50;

@@ -18,7 +18,7 @@ use super::{
     statistics::Load,
     threads::{POLL, Shared},
 };
-use crate::{Config, filter::flush_denormals, sanitize};
+use crate::{Config, processor::flush_denormals, sanitize};
 
 /// The most frames in a tap's block.
 const BLOCK_FRAMES: usize = 4096;

@@ -71,7 +71,7 @@ impl Router {
                         *gains = [0, 1].map(|i| wanted[i].max(gains[i] - step).min(gains[i] + step));
                         self.is_straight_through = false;
                     }
-                    *sample += gains[0] * tracks[track] + gains[1] * microphones[track];
+                    *sample += gains[0] * tracks[track] + gains[1] * microphones.get(track).unwrap_or(&0.0);
                 }
             }
         }

@@ -17,8 +17,20 @@ pub struct Setup {
 
 impl Setup {
     /// Checks the settings, and returns the run's layout and its first filter.
-    pub(super) fn first_filter(&self, config: &Config) -> Result<(Layout, Filter), SetupError> {
+    ///
+    /// A plain FIR makes the run linear, so that what is learnt next is of its kind. In a linear run, a filter with two
+    /// stages gives up the second.
+    pub(super) fn first_filter(&mut self, config: &Config) -> Result<(Layout, Filter), SetupError> {
+        let config = &Config { linear: config.linear || matches!(self.filter, Some(Filter::Fir(_))), ..config.clone() };
         config.validate()?;
+        if let Some(Filter::TwoStage(stages)) = &self.filter
+            && config.linear
+        {
+            if stages.fir_delay_frames > config.delay_frames() {
+                return Err(FilterError::Latency.into());
+            }
+            self.filter = Some(Filter::Fir(stages.linear(config.delay_frames())));
+        }
         let filter = self.filter.clone().unwrap_or_else(|| Filter::pass_through(config.sources, config.channels));
         // A saved filter stays usable even if it was made under a larger budget than today's.
         let max_taps = if config.method.uses_firs() { max_fir_taps(config).max(filter.taps()) } else { 0 };

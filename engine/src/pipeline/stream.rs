@@ -3,7 +3,7 @@
 use super::{
     ChannelWatch, Event, Setup, SetupError, Status, delay::LeadIn, event::Events, meters::Meters, trainer::Trainer,
 };
-use crate::{Config, Filter, Layout, Unmixer, filter::flush_denormals, learn::State, sanitize};
+use crate::{Config, Filter, Layout, Unmixer, learn::State, processor::flush_denormals, sanitize};
 
 /// The most frames that are handled at a time: few enough to stay in the cache.
 const PIECE_FRAMES: usize = 1024;
@@ -48,9 +48,9 @@ impl Stream {
     }
 
     /// A stream that starts from a filter, or with a learner of your own.
-    pub fn with(config: &Config, setup: Setup) -> Result<Self, SetupError> {
+    pub fn with(config: &Config, mut setup: Setup) -> Result<Self, SetupError> {
         let (layout, filter) = setup.first_filter(config)?;
-        let events = Events::new();
+        let (config, events) = (&layout.config().clone(), Events::new());
         Ok(Self {
             config: config.clone(),
             unmixer: Unmixer::new(&layout, layout.prepare(&filter)?, config.duck),

@@ -73,9 +73,9 @@ pub fn start(config: &Config) -> Result<Pipeline, SetupError> {
 }
 
 /// As [`start`], but from a filter, or with a learner of your own.
-pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError> {
+pub fn start_with(config: &Config, mut setup: Setup) -> Result<Pipeline, SetupError> {
     let (layout, filter) = setup.first_filter(config)?;
-    let events = Events::new();
+    let (config, events) = (layout.config(), Events::new());
     let (publisher, [for_playback, for_monitor]) = Publisher::new(config, &layout, &events, filter, setup.frozen)?;
     let trainer = Trainer::new(config, &layout, &events, setup.learner, setup.filter);
     let shared = Arc::new(Shared {

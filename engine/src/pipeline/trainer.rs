@@ -5,8 +5,8 @@ use std::panic::{self, AssertUnwindSafe};
 use super::{Event, event::Events};
 use crate::{
     Config, FULL_FIR_MS, Filter, Layout,
-    filter::flush_denormals,
     learn::{self, Learner, State},
+    processor::flush_denormals,
     sanitize,
 };
 

@@ -65,14 +65,17 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let rate = inputs.iter().map(|input| input.spec.rate).max().expect("an input is required");
     // What the headers already rule out is refused before any input is decoded.
     let counts = inputs.iter().map(|input| input.spec.channels);
-    engine.config(engine.picked_across(counts)?.len(), rate)?;
+    let channels = engine.picked_across(counts)?.len();
+    // A filter is causal, so one that is to be saved is bound by the latency.
+    let settings = if filters.wants_last_filter() { EngineOptions::config } else { EngineOptions::offline_config };
+    settings(engine, channels, rate)?;
     files.check_output()?;
 
     let scratch = files.scratch();
     let inputs: Vec<_> =
         inputs.into_iter().map(|input| Stored::new(input, &scratch, console)).collect::<Result<_>>()?;
     let picked = microphones(&inputs, engine, console)?;
-    let config = filters.adopt(engine.config(picked.len(), rate)?)?;
+    let config = filters.adopt(settings(engine, picked.len(), rate)?)?;
     let output = files.create(&config, Keep::WhenFinished)?;
     let in_step = *in_step || inputs.len() == 1;
     let (takes, placements) = Takes::new(inputs, picked, rate, in_step, &scratch, console)?;

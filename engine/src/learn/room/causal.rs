@@ -7,7 +7,8 @@
 
 use super::{block, knowledge::Knowledge, layout::Layout};
 use crate::{
-    Config, Filter, Fir, max_fir_taps,
+    Config, Filter, Fir, TwoStage, max_fir_taps,
+    model::Spatial,
     numerics::{
         Matrices,
         spectrum::{self, Complex, Fft},
@@ -41,11 +42,12 @@ pub struct Causal {
     spline_spectrum: Vec<Complex>,
     /// The last patch of each row, one microphone after the other. The next fit starts from it.
     patches: Vec<Vec<f32>>,
+    config: Config,
 }
 
 impl Causal {
     pub fn new(layout: Layout, config: &Config) -> Self {
-        let (layout, delay) = (layout.input(), config.delay_frames());
+        let (layout, delay) = (layout.input(), config.fir_delay_frames());
         let taps = max_fir_taps(config).min(layout.size() / 2 + delay);
         let widest = (config.rate as f32 / KNOT_HZ) as usize;
         let spacing = (1..=widest).rfind(|&spacing| layout.frame.is_multiple_of(spacing)).unwrap_or(1);
@@ -54,8 +56,28 @@ impl Causal {
         let mut fft = Fft::new(layout.size());
         fft.signal[..spline.len()].copy_from_slice(&spline);
         let knots = (taps - spline.len()) / spacing;
-        let patches = vec![vec![0.0; layout.channels * knots]; config.sources];
-        Self { layout, taps, delay, spacing, knots, spline_spectrum: fft.forward().to_vec(), spline, patches }
+        let patches = vec![vec![0.0; layout.channels * knots]; layout.outputs];
+        Self {
+            layout,
+            taps,
+            delay,
+            spacing,
+            knots,
+            spline_spectrum: fft.forward().to_vec(),
+            spline,
+            patches,
+            config: config.clone(),
+        }
+    }
+
+    /// A fit as the filter of a run.
+    pub fn filter(&self, fir: &Fir) -> Filter {
+        let Config { channels, sources, .. } = self.config;
+        if self.config.wiener_hop_frames() == 0 {
+            return Filter::Fir(fir.clone());
+        }
+        let fir = fir.reordered(&(0..sources).collect::<Vec<_>>());
+        Filter::TwoStage(TwoStage { fir, fir_delay_frames: self.delay, spatial: Spatial::empty(channels, sources) })
     }
 
     /// The fit to the filter that is `known`.
@@ -170,11 +192,13 @@ impl Causal {
     /// The response of `filter` without its delay, followed by the rows of `rest` that it lacks.
     pub fn response(&self, filter: &Filter, rest: &Matrices) -> Matrices {
         let (mut response, mut fft) = (rest.clone(), Fft::new(self.layout.size()));
-        for (index, entry) in response.entries_mut().take(filter.sources() * rest.columns).enumerate() {
+        for (index, entry) in
+            response.entries_mut().take(filter.sources().min(self.patches.len()) * rest.columns).enumerate()
+        {
             let (source, channel) = (index / rest.columns, index % rest.columns);
             match filter {
                 Filter::Gains(gains) => entry.fill(gains[(source, channel)].into()),
-                Filter::Fir(fir) => {
+                Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => {
                     fft.signal.fill(0.0);
                     spectrum::add_scaled(&mut fft.signal, 1.0, fir.response(source, channel));
                     fft.signal.rotate_left(self.delay);

@@ -36,7 +36,7 @@ pub struct Layout {
 impl Layout {
     /// The layout that is learnt, up to about `top_hz`. Above that, a source is its microphone as it is.
     pub fn new(config: &Config, top_hz: f32, parallel: bool) -> Self {
-        let Config { channels, sources: outputs, rate, .. } = *config;
+        let (channels, outputs, rate) = (config.channels, config.sources.min(config.channels), config.rate);
         let with =
             |frame| Self { channels, outputs, frame, input_frame: frame, bin_hz: rate as f32 / frame as f32, parallel };
         let mut layout = with(fast_size(FRAME_MS * rate as usize / 1000)).below(top_hz);

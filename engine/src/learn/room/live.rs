@@ -108,7 +108,7 @@ impl Room {
             // Each further source takes about two more blocks to tell from the others.
             false => known.history.len() + 1 >= 2 * known.sources() && incumbent.lead_db > FULL_LEAD_DB,
         });
-        self.incumbent.is_none().then(|| Filter::Fir(fir.clone()))
+        self.incumbent.is_none().then(|| self.causal.filter(fir))
     }
 }
 

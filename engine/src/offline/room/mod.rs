@@ -71,7 +71,11 @@ pub(super) fn separate(
     }
     summary.filter = fit_causal_filter.then(|| match known.model {
         None => Filter::pass_through(config.sources, config.channels),
-        Some(_) => Filter::Fir(Causal::new(layout, config).fit(&known)),
+        Some(_) => {
+            let mut causal = Causal::new(layout, config);
+            let fir = causal.fit(&known);
+            causal.filter(&fir)
+        }
     });
     Ok(summary)
 }

@@ -1,12 +1,14 @@
 //! Applies a matrix of gains or FIRs with no delay of its own, and crossfades to each new one.
 
+mod history;
+mod stage;
+
 use std::sync::Arc;
 
-use super::{
-    history::History,
-    prepared::{Form, HEAD, Layout, Prepared, TICK},
-    stage::{Stage, VOICES},
-};
+use history::History;
+use stage::{Stage, VOICES};
+
+use super::layout::{Form, HEAD, Layout, Prepared, TICK};
 use crate::numerics::simd::{self, correlate};
 
 /// The length of a crossfade, in milliseconds: longer than a period of the lowest voice, so that no step is heard.
@@ -28,8 +30,9 @@ enum Phase {
 /// A non-uniformly partitioned convolver. Its output does not depend on how the input is cut, to the last bit.
 pub(super) struct Convolver {
     channels: usize,
-    sources: usize,
+    /// The delay of gains, and the frames by which a plain FIR lags them.
     delay_frames: usize,
+    late_frames: usize,
     period: usize,
     fade_frames: usize,
     /// The number of the next frame. It may wrap.
@@ -49,15 +52,16 @@ pub(super) struct Convolver {
 impl Convolver {
     pub fn new(layout: &Layout, filter: Arc<Prepared>) -> Self {
         simd::detect();
-        let reach = (layout.max_taps + 3 * layout.period()).max(layout.delay_frames).max(HEAD);
+        let config = &layout.config;
+        let reach = (layout.max_taps + 3 * layout.period()).max(config.delay_frames()).max(HEAD);
         Self {
-            channels: layout.channels,
-            sources: layout.sources,
-            delay_frames: layout.delay_frames,
+            channels: config.channels,
+            delay_frames: config.fir_delay_frames(),
+            late_frames: 2 * config.wiener_hop_frames(),
             period: layout.period(),
-            fade_frames: (FADE_MS * layout.rate as usize / 1000).next_multiple_of(TICK),
+            fade_frames: (FADE_MS * config.rate as usize / 1000).next_multiple_of(TICK),
             now: 0,
-            history: History::new(layout.channels, reach + TICK),
+            history: History::new(config.channels, reach + TICK),
             stages: layout.segments.iter().map(|segment| Stage::new(layout, segment)).collect(),
             stages_are_awake: true,
             voices: [Some(filter), None],
@@ -66,6 +70,19 @@ impl Convolver {
             mailbox: None,
             mailbox_is_new: false,
         }
+    }
+
+    /// Forgets the input, and puts the last filter that was offered into use at once.
+    pub fn reset(&mut self) {
+        if self.phase != Phase::Steady {
+            self.current = 1 - self.current;
+        }
+        if self.mailbox_is_new {
+            std::mem::swap(&mut self.mailbox, &mut self.voices[self.current]);
+        }
+        (self.now, self.phase, self.mailbox_is_new, self.stages_are_awake) = (0, Phase::Steady, false, true);
+        self.history.clear();
+        self.stages.iter_mut().for_each(Stage::reset);
     }
 
     /// Queues `filter`, and returns one that is no longer needed, so that nothing is freed here.
@@ -84,23 +101,38 @@ impl Convolver {
         TICK - self.now % TICK
     }
 
-    /// Filters at least one frame of finite input, and at most [`Convolver::frames_to_tick`].
-    pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
+    /// The filter that is heard, or is being faded in.
+    pub fn latest(&self) -> Option<&Prepared> {
+        self.voices[self.current ^ usize::from(matches!(self.phase, Phase::Fading { .. }))].as_deref()
+    }
+
+    /// Filters the first `frames` of finite input: at least one, and at most [`Convolver::frames_to_tick`].
+    ///
+    /// The output is in two parts: `early` has yet to be delayed by the Wiener stage, and `late`, from a plain FIR, has
+    /// the whole delay.
+    pub fn process(&mut self, input: &[[f32; TICK]], frames: usize, [early, late]: [&mut [[f32; TICK]]; 2]) {
         if self.now.is_multiple_of(TICK) {
             self.change_phase();
         }
-        let frames = input.len() / self.channels;
-        self.history.write(self.now, input);
-        for source in 0..self.sources {
-            let mut heard = self.render(self.current, source);
-            if let Phase::Fading { frames_done } = self.phase {
-                let next = self.render(1 - self.current, source);
+        self.history.write(self.now, input, frames);
+        let (is_late, changes_part) = (self.is_late(self.current), self.changes_part());
+        let (heard, other) = if is_late { (late, early) } else { (early, late) };
+        for (source, (heard, other)) in heard.iter_mut().zip(other).enumerate() {
+            (*heard, *other) = (self.render(self.current, source), [0.0; TICK]);
+            let Phase::Fading { frames_done } = self.phase else { continue };
+            let next = self.render(1 - self.current, source);
+            if changes_part {
+                // The late part fades later, so that the two make one crossfade where they are added.
+                let [old_lag, new_lag] = [is_late, !is_late].map(|late| usize::from(late) * self.late_frames);
+                for frame in 0..frames {
+                    heard[frame] *= 1.0 - self.faded((frames_done + frame).saturating_sub(old_lag));
+                    other[frame] = next[frame] * self.faded((frames_done + frame).saturating_sub(new_lag));
+                }
+            } else {
                 for (frame, (heard, next)) in heard.iter_mut().zip(next).enumerate() {
-                    let done = (frames_done + frame) as i32 as f32 / self.fade_frames as f32;
-                    *heard += (next - *heard) * done * done * (3.0 - 2.0 * done);
+                    *heard += (next - *heard) * self.faded(frames_done + frame);
                 }
             }
-            output.chunks_exact_mut(self.sources).zip(heard).for_each(|(frame, sample)| frame[source] = sample);
         }
 
         self.now = self.now.wrapping_add(frames);
@@ -123,8 +155,24 @@ impl Convolver {
         }
     }
 
+    /// The share of the new filter, `frames` into a crossfade.
+    fn faded(&self, frames: usize) -> f32 {
+        let done = (frames as i32 as f32 / self.fade_frames as f32).min(1.0);
+        done * done * (3.0 - 2.0 * done)
+    }
+
+    fn is_late(&self, voice: usize) -> bool {
+        self.late_frames > 0 && self.voices[voice].as_deref().is_some_and(Prepared::is_plain_fir)
+    }
+
+    /// Whether a crossfade would lead from one part of the output to the other.
+    fn changes_part(&self) -> bool {
+        self.is_late(0) != self.is_late(1)
+    }
+
     fn change_phase(&mut self) {
-        if self.phase == (Phase::Fading { frames_done: self.fade_frames }) {
+        let fade_end = self.fade_frames + usize::from(self.changes_part()) * self.late_frames;
+        if matches!(self.phase, Phase::Fading { frames_done } if frames_done >= fade_end) {
             (self.current, self.phase) = (1 - self.current, Phase::Steady);
         }
         let fir_waits = self.mailbox_is_new && is_fir(&self.mailbox);

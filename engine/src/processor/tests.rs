@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
 use super::*;
-use crate::Config;
+use crate::{Config, Filter, Fir, SavedFilter, TwoStage, max_fir_taps, model::Spatial};
 
 /// Callback sizes that keep missing the convolver's own blocks.
 const ODD_BLOCKS: &[usize] = &[1, 7, 63, 341, 65, 2, 1021, 127];
@@ -26,6 +26,13 @@ fn random_fir(config: &Config, taps: usize, seed: u64) -> Filter {
         fir.response_mut(entry / config.channels, entry % config.channels).copy_from_slice(&response);
     }
     Filter::Fir(fir)
+}
+
+/// A random FIR, and a Wiener stage that knows of a talker per track.
+fn two_stages(config: &Config, taps: usize, seed: u64) -> Filter {
+    let Filter::Fir(fir) = random_fir(config, taps, seed) else { unreachable!() };
+    let spatial = Spatial::example(config.channels, config.sources, config.sources, config.rate);
+    Filter::TwoStage(TwoStage { fir, fir_delay_frames: config.fir_delay_frames(), spatial })
 }
 
 /// Runs `input` through the first filter, and offers each of the others at its frame.
@@ -98,7 +105,8 @@ fn the_output_does_not_depend_on_the_block_size_to_the_last_bit() {
     let config = Config { duck: true, ..Config::new(3, 48_000) };
     let (long, short, input) = (random_fir(&config, 20_000, 1), random_fir(&config, 700, 2), noise(3 * 30_000, 4));
     let loud = Filter::Gains(DMatrix::repeat(3, 3, 5.0));
-    let filters = [(0, &loud), (777, &long), (900, &short), (9_001, &loud), (12_345, &long)];
+    let both = two_stages(&config, 3000, 3);
+    let filters = [(0, &loud), (777, &long), (900, &short), (9_001, &loud), (12_345, &long), (18_001, &both)];
     let whole = run(&config, &input, &[30_000], &filters);
     for blocks in [ODD_BLOCKS, &[1], &[64], &[480]] {
         assert!(run(&config, &input, blocks, &filters) == whole, "blocks of {blocks:?}");
@@ -176,5 +184,6 @@ fn filters_that_do_not_fit_are_refused() {
     let refusal = |filter| Layout::new(&config).prepare(&filter).err();
     assert_eq!(refusal(Filter::pass_through(2, 3)), Some(FilterError::Shape { found: [2, 3], expected: [2, 2] }));
     assert_eq!(refusal(Filter::Fir(Fir::zeros(2, 2, 8193))), Some(FilterError::TooLong { taps: 8193, max_taps: 8192 }));
+    assert_eq!(refusal(two_stages(&Config { latency_ms: 20.0, ..config.clone() }, 99, 1)), Some(FilterError::Latency));
     assert_eq!(refusal(Filter::Gains(DMatrix::repeat(2, 2, f32::NAN))), Some(FilterError::NotFinite));
 }

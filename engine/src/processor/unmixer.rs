@@ -1,8 +1,11 @@
-//! The whole audio path: guard, filter, ducker and limiter.
+//! The whole audio path: guard, convolver, Wiener stage, limiter and ducker.
 
 use std::sync::Arc;
 
-use super::{Ducker, Layout, Limiter, Prepared, convolver::Convolver, flush_denormals, prepared::TICK, sanitize};
+use super::{
+    Ducker, Layout, Limiter, Prepared, convolver::Convolver, flush_denormals, layout::TICK, sanitize, wiener::Wiener,
+};
+use crate::Config;
 
 /// The engine's audio path with no learner: it applies the filters that it is offered.
 ///
@@ -11,7 +14,12 @@ pub struct Unmixer {
     channels: usize,
     sources: usize,
     clean: Vec<f32>,
+    microphones: Vec<[f32; TICK]>,
+    /// The two parts of the convolver's output: what goes through the Wiener stage, and what goes round it.
+    tracks: Vec<[f32; TICK]>,
+    late: Vec<[f32; TICK]>,
     convolver: Convolver,
+    wiener: Option<Wiener>,
     ducker: Option<Ducker>,
     limiter: Limiter,
 }
@@ -19,12 +27,16 @@ pub struct Unmixer {
 impl Unmixer {
     /// Starts with `filter` in use from the first frame. All its filters must come from `layout`.
     pub fn new(layout: &Layout, filter: Arc<Prepared>, duck: bool) -> Self {
-        let &Layout { channels, sources, rate, .. } = layout;
+        let Config { channels, sources, rate, .. } = layout.config;
         Self {
             channels,
             sources,
             clean: vec![0.0; TICK * channels],
+            microphones: vec![[0.0; TICK]; channels],
+            tracks: vec![[0.0; TICK]; sources],
+            late: vec![[0.0; TICK]; sources],
             convolver: Convolver::new(layout, filter),
+            wiener: (layout.config.wiener_hop_frames() > 0).then(|| Wiener::new(&layout.config)),
             ducker: duck.then(|| Ducker::new(sources, rate)),
             limiter: Limiter::new(channels, sources, rate),
         }
@@ -38,6 +50,14 @@ impl Unmixer {
         self.convolver.offer(filter)
     }
 
+    /// Forgets the audio so far, as if there had been only silence, and keeps the filter.
+    pub fn reset(&mut self) {
+        self.convolver.reset();
+        self.wiener.iter_mut().for_each(Wiener::reset);
+        self.limiter.reset();
+        self.ducker.iter_mut().for_each(Ducker::reset);
+    }
+
     /// Filters as many whole frames as both slices have.
     pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
         let frames = (input.len() / self.channels).min(output.len() / self.sources);
@@ -48,8 +68,20 @@ impl Unmixer {
                 let clean = &mut self.clean[..count * self.channels];
                 clean.copy_from_slice(&input[done * self.channels..][..clean.len()]);
                 sanitize(clean);
+                for (channel, microphone) in self.microphones.iter_mut().enumerate() {
+                    let frames = clean.chunks_exact(self.channels);
+                    microphone.iter_mut().zip(frames).for_each(|(sample, frame)| *sample = frame[channel]);
+                }
+                self.convolver.process(&self.microphones, count, [&mut self.tracks, &mut self.late]);
+                if let Some(wiener) = &mut self.wiener {
+                    let model = self.convolver.latest().and_then(|filter| filter.wiener.as_ref());
+                    wiener.process(model, &self.microphones, &mut self.tracks, count);
+                }
                 let output = &mut output[done * self.sources..][..count * self.sources];
-                self.convolver.process(clean, output);
+                for (source, (track, late)) in self.tracks.iter().zip(&self.late).enumerate() {
+                    let frames = output.chunks_exact_mut(self.sources).zip(track).zip(late);
+                    frames.for_each(|((frame, sample), late)| frame[source] = sample + late);
+                }
                 self.limiter.process(clean, output);
                 if let Some(ducker) = &mut self.ducker {
                     ducker.process(output);

@@ -58,6 +58,12 @@ impl Limiter {
         }
     }
 
+    /// Forgets the audio so far.
+    pub fn reset(&mut self) {
+        (self.frames_held, self.span_peak, self.recent_peak) = (0, 0.0, 0.0);
+        self.reductions.fill(0.0);
+    }
+
     /// Limits `output` in place, given the finite `input` frames that it came from. It never allocates.
     pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
         sanitize(output);

@@ -76,6 +76,11 @@ impl Activity {
         }
     }
 
+    pub fn reset(&mut self) {
+        self.tracks.fill(Track { floors: [f32::INFINITY; 2], ..Track::default() });
+        (self.frames, self.hops, self.loudest) = (0, 0, 0.0);
+    }
+
     pub fn is_active(&self, source: usize) -> bool {
         self.tracks[source].hops_active > 0
     }
@@ -135,6 +140,12 @@ impl Ducker {
     pub fn new(sources: usize, rate: u32) -> Self {
         let [open_step, close_step] = [OPEN_MS, CLOSE_MS].map(|ms| smoothing(1000.0 / rate as f32, ms));
         Self { activity: Activity::new(sources, rate), reductions: vec![0.0; sources], open_step, close_step }
+    }
+
+    /// Forgets the audio so far.
+    pub fn reset(&mut self) {
+        self.activity.reset();
+        self.reductions.fill(0.0);
     }
 
     /// Ducks finite, interleaved frames in place. It never allocates.

@@ -1,10 +1,11 @@
 //! The recent input, a channel at a time.
 
+use crate::processor::layout::TICK;
+
 /// A ring per channel, stored twice over so that any window of it is one slice.
 pub(super) struct History {
     /// A power of two, so that frame numbers may wrap.
     frames: usize,
-    channels: usize,
     samples: Vec<f32>,
 }
 
@@ -13,17 +14,19 @@ impl History {
     pub fn new(channels: usize, frames: usize) -> Self {
         let frames = frames.next_power_of_two();
         // Each is written, so that no callback is the first to touch a page.
-        Self { frames, channels, samples: (0..2 * frames * channels).map(|_| std::hint::black_box(0.0)).collect() }
+        Self { frames, samples: (0..2 * frames * channels).map(|_| std::hint::black_box(0.0)).collect() }
     }
 
-    /// Stores frames from number `start` on. They must not cross a multiple of the ring's length.
-    pub fn write(&mut self, start: usize, interleaved: &[f32]) {
-        let (at, count) = (start & (self.frames - 1), interleaved.len() / self.channels);
-        for (channel, ring) in self.samples.chunks_exact_mut(2 * self.frames).enumerate() {
-            for (slot, frame) in ring[at..].iter_mut().zip(interleaved.chunks_exact(self.channels)) {
-                *slot = frame[channel];
-            }
-            ring.copy_within(at..at + count, at + self.frames);
+    pub fn clear(&mut self) {
+        self.samples.fill(0.0);
+    }
+
+    /// Stores the first `count` frames from number `start` on. They must not cross a multiple of the ring's length.
+    pub fn write(&mut self, start: usize, channels: &[[f32; TICK]], count: usize) {
+        let at = start & (self.frames - 1);
+        for (ring, channel) in self.samples.chunks_exact_mut(2 * self.frames).zip(channels) {
+            ring[at..][..count].copy_from_slice(&channel[..count]);
+            ring[at + self.frames..][..count].copy_from_slice(&channel[..count]);
         }
     }
 

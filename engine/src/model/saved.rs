@@ -8,20 +8,21 @@ use std::{
 
 use nalgebra::DMatrix;
 
-use super::{Filter, Fir};
-use crate::{CHANNELS, Config, LATENCIES_MS, Method, RATES};
+use super::{Filter, Fir, Spatial, TwoStage};
+use crate::{Config, Method};
 
 const MAGIC: &[u8; 8] = b"UNBRAID\x1a";
-const VERSION: u32 = 1;
-/// The magic, the version and five more words.
-const HEADER_BYTES: usize = 32;
+/// The latest version. Only a filter with a Wiener stage needs it, so the others are written as version 1.
+const VERSION: u32 = 2;
 /// The most coefficients in a file: what 16×16 filters need at the longest delay and the highest rate, rounded up.
 const MAX_COEFFICIENTS: u64 = 1 << 24;
+/// The most bytes of spatial model in a file.
+const MAX_SPATIAL_BYTES: usize = 256 << 20;
 
 /// A filter with what it takes to use it again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SavedFilter {
-    /// The gains or causal FIRs.
+    /// The gains, the causal FIRs, or both stages.
     pub filter: Filter,
     /// The sample rate of the run that made it, in Hz.
     pub rate: u32,
@@ -41,6 +42,7 @@ impl SavedFilter {
     }
 
     /// Returns `config` with this filter's delay and number of sources, if the filter suits its other settings.
+    /// A plain FIR has the whole delay, so it makes them [`Config::linear`].
     pub fn adopt(&self, config: &Config) -> Result<Config, MismatchError> {
         if self.filter.channels() != config.channels {
             Err(MismatchError::Channels { saved: self.filter.channels(), input: config.channels })
@@ -48,15 +50,20 @@ impl SavedFilter {
             Err(MismatchError::Rate { saved: self.rate, input: config.rate })
         } else if self.filter.taps() > 0 && !config.method.uses_firs() {
             Err(MismatchError::Method(config.method))
+        } else if self.filter.sources() > config.channels && (config.linear || !config.method.uses_firs()) {
+            Err(MismatchError::Linear { sources: self.filter.sources(), channels: config.channels })
         } else {
-            Ok(Config { sources: self.filter.sources(), latency_ms: self.latency_ms(), ..config.clone() })
+            let linear = config.linear || matches!(self.filter, Filter::Fir(_));
+            Ok(Config { sources: self.filter.sources(), latency_ms: self.latency_ms(), linear, ..config.clone() })
         }
     }
 
-    /// The filter as impulse responses, with the delay in them. Gains become one delayed tap each.
+    /// The filter as impulse responses, with the delay in them. Gains become one delayed tap each, and a Wiener
+    /// stage, which has no fixed response, only its delay.
     pub fn impulse_responses(&self) -> Fir {
         match &self.filter {
             Filter::Fir(fir) => fir.clone(),
+            Filter::TwoStage(stages) => stages.linear(self.delay_frames),
             Filter::Gains(gains) => {
                 let mut fir = Fir::zeros(gains.nrows(), gains.ncols(), self.delay_frames + 1);
                 for (source, channel) in entries(gains.nrows(), gains.ncols()) {
@@ -70,16 +77,22 @@ impl SavedFilter {
     /// The contents of a filter file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let (sources, channels) = (self.filter.sources(), self.filter.channels());
-        let sizes = [channels, sources, self.delay_frames, self.filter.taps()].map(|size| size as u32);
+        let mut words = vec![1, self.rate as usize, channels, sources, self.delay_frames, self.filter.taps()];
+        let mut spatial = Vec::new();
+        if let Filter::TwoStage(stages) = &self.filter {
+            (words[0], spatial) = (VERSION as usize, stages.spatial.to_bytes());
+            words.extend([stages.fir_delay_frames, spatial.len()]);
+        }
         let mut bytes = MAGIC.to_vec();
-        bytes.extend([VERSION, self.rate].into_iter().chain(sizes).flat_map(u32::to_le_bytes));
+        bytes.extend(words.into_iter().flat_map(|word| (word as u32).to_le_bytes()));
         for entry in entries(sources, channels) {
             let coefficients = match &self.filter {
                 Filter::Gains(gains) => std::slice::from_ref(&gains[entry]),
-                Filter::Fir(fir) => fir.response(entry.0, entry.1),
+                Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => fir.response(entry.0, entry.1),
             };
             bytes.extend(coefficients.iter().flat_map(|value| value.to_le_bytes()));
         }
+        bytes.extend(spatial);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
@@ -100,39 +113,44 @@ impl SavedFilter {
         Self::read(File::open(path)?)
     }
 
-    /// Reads the contents of a filter file. Whatever its header claims, no more than 64 MiB are read.
+    /// Reads the contents of a filter file. Whatever its header claims, no more than 320 MiB are read.
     pub fn read(mut reader: impl Read) -> Result<Self, LoadError> {
         let mut bytes = Vec::new();
-        reader.by_ref().take(HEADER_BYTES as u64).read_to_end(&mut bytes)?;
-        let header = bytes.strip_prefix(MAGIC).ok_or(LoadError::NotAFilter)?;
-        let words: Vec<u32> = header.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
-        let (rate, [channels, sources, delay_frames, taps]) = match words[..] {
-            [VERSION, rate, channels, sources, delay, taps] => {
-                (rate, [channels, sources, delay, taps].map(|size| size as usize))
-            }
-            [version, ..] if version != VERSION => return Err(LoadError::Version(version)),
-            _ => return Err(LoadError::Damaged("it ends inside its header")),
-        };
+        reader.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+        if bytes != MAGIC {
+            return Err(LoadError::NotAFilter);
+        }
+        let [version] = read_words(&mut reader, &mut bytes)?;
+        if !(1..=VERSION as usize).contains(&version) {
+            return Err(LoadError::Version(version as u32));
+        }
+        let [rate, channels, sources, delay_frames, taps] = read_words(&mut reader, &mut bytes)?;
+        let (rate, has_two_stages) = (rate as u32, version > 1);
+        let [fir_delay_frames, spatial_bytes] =
+            if has_two_stages { read_words(&mut reader, &mut bytes)? } else { [0; 2] };
         let count = (channels as u64 * sources as u64).saturating_mul(taps.max(1) as u64);
-        if !CHANNELS.contains(&channels)
-            || !(1..=channels).contains(&sources)
-            || !RATES.contains(&rate)
-            || !LATENCIES_MS.contains(&(delay_frames as f64 * 1000.0 / f64::from(rate)))
+        let latency_ms = delay_frames as f64 * 1000.0 / f64::from(rate);
+        let linear = !has_two_stages && taps > 0;
+        if (Config { sources, latency_ms, linear, ..Config::new(channels, rate) }).validate().is_err()
             || count > MAX_COEFFICIENTS
+            || spatial_bytes > MAX_SPATIAL_BYTES
+            || (has_two_stages && (taps == 0 || fir_delay_frames >= delay_frames))
         {
             return Err(LoadError::Damaged("its header gives impossible sizes"));
         }
 
         // One byte more than there should be shows a file that is too long.
-        reader.take(4 * count + 5).read_to_end(&mut bytes)?;
-        let (contents, checksum) = (bytes.split_at_checked(HEADER_BYTES + 4 * count as usize))
+        let (header_bytes, body_bytes) = (bytes.len(), 4 * count as usize + spatial_bytes);
+        reader.take(body_bytes as u64 + 5).read_to_end(&mut bytes)?;
+        let (contents, checksum) = (bytes.split_at_checked(header_bytes + body_bytes))
             .filter(|(_, checksum)| checksum.len() == 4)
             .ok_or(LoadError::Damaged("its length is not what its header says"))?;
         if checksum != crc32fast::hash(contents).to_le_bytes() {
             return Err(LoadError::Damaged("its checksum is wrong"));
         }
 
-        let mut values = contents[HEADER_BYTES..].as_chunks().0.iter().map(|&word| f32::from_le_bytes(word));
+        let (values, spatial) = contents[header_bytes..].split_at(4 * count as usize);
+        let mut values = values.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word));
         let filter = if taps == 0 {
             Filter::Gains(DMatrix::from_row_iterator(sources, channels, values))
         } else {
@@ -140,13 +158,28 @@ impl SavedFilter {
             for (source, channel) in entries(sources, channels) {
                 fir.response_mut(source, channel).iter_mut().zip(&mut values).for_each(|(tap, value)| *tap = value);
             }
-            Filter::Fir(fir)
+            if has_two_stages {
+                let spatial = Spatial::from_bytes(spatial, channels, sources, rate);
+                let spatial = spatial.ok_or(LoadError::Damaged("its model of the talkers is malformed"))?;
+                Filter::TwoStage(TwoStage { fir, fir_delay_frames, spatial })
+            } else {
+                Filter::Fir(fir)
+            }
         };
         if !filter.is_finite() {
             return Err(LoadError::Damaged("it holds a value that is not finite"));
         }
         Ok(Self { filter, rate, delay_frames })
     }
+}
+
+/// Reads the next words of a header, and adds their bytes to `bytes`.
+fn read_words<const N: usize>(reader: &mut impl Read, bytes: &mut Vec<u8>) -> Result<[usize; N], LoadError> {
+    let start = bytes.len();
+    reader.take(4 * N as u64).read_to_end(bytes)?;
+    let words: [_; N] =
+        bytes[start..].as_chunks().0.try_into().or(Err(LoadError::Damaged("it ends inside its header")))?;
+    Ok(words.map(|word| u32::from_le_bytes(word) as usize))
 }
 
 /// Each (source, microphone), in the order of the file.
@@ -165,7 +198,7 @@ pub enum LoadError {
     #[error("it is not a filter saved by unbraid")]
     NotAFilter,
     /// It has a format that this release does not know.
-    #[error("it has format version {0}, and this release reads version {VERSION}; update unbraid")]
+    #[error("it has format version {0}, and this release reads up to version {VERSION}; update unbraid")]
     Version(u32),
     /// It was changed or cut short after it was saved.
     #[error("it is damaged ({0}); restore it from a copy, or learn and save it again")]
@@ -195,4 +228,14 @@ pub enum MismatchError {
     /// It holds FIRs, and the run's method takes only gains.
     #[error("it holds FIR filters, and the method {0} takes only gains; use auto or iva")]
     Method(Method),
+    /// It has more sources than microphones, and the run has no Wiener stage.
+    #[error(
+        "it gives {sources} sources from {channels} microphones, which a linear filter cannot; use the method auto, with linear off"
+    )]
+    Linear {
+        /// The filter's sources.
+        sources: usize,
+        /// The filter's microphones.
+        channels: usize,
+    },
 }

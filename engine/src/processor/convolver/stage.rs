@@ -2,11 +2,12 @@
 
 use realfft::num_complex::Complex32;
 
-use super::{
-    history::History,
-    prepared::{Layout, Segment, scatter},
+use super::history::History;
+use crate::{
+    Config,
+    numerics::simd::{Bins, LANES, complex_dot},
+    processor::layout::{Layout, Segment, scatter},
 };
-use crate::numerics::simd::{Bins, LANES, complex_dot};
 
 /// The filters that can sound at once: a crossfade needs two.
 pub(super) const VOICES: usize = 2;
@@ -48,7 +49,7 @@ pub(super) struct Stage {
 
 impl Stage {
     pub fn new(layout: &Layout, segment: &Segment) -> Self {
-        let &Layout { channels, sources, .. } = layout;
+        let Config { channels, sources, .. } = layout.config;
         let (block, groups, slots) = (segment.block, segment.groups(), segment.partitions(layout.max_taps));
 
         // Costs count products of two `Bins`. An FFT takes about as long as one for each frame of the block.
@@ -80,6 +81,14 @@ impl Stage {
             spectrum: segment.forward.make_output_vec(),
             scratch: vec![Complex32::default(); scratch_len],
         }
+    }
+
+    /// Returns to the start of a block, with silence before it.
+    pub fn reset(&mut self) {
+        (self.next_job, self.newest, self.known) = (0, 0, self.slots);
+        self.inputs.fill(Bins::default());
+        self.playing.fill(0.0);
+        self.upcoming.fill(0.0);
     }
 
     /// This segment's share of a source, from frame `now` to the end of the block.

@@ -5,9 +5,9 @@ use std::{ops::Range, sync::Arc};
 use nalgebra::DMatrix;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex, num_complex::Complex32};
 
-use super::{Filter, Fir, max_fir_taps};
+use super::wiener::WienerModel;
 use crate::{
-    Config,
+    Config, Filter, Fir, TwoStage, max_fir_taps,
     numerics::simd::{Bins, LANES, TILE},
 };
 
@@ -46,10 +46,7 @@ impl Segment {
 /// The shape of the filters of one run. It prepares them for an [`Unmixer`](crate::Unmixer).
 #[derive(Clone)]
 pub struct Layout {
-    pub(super) channels: usize,
-    pub(super) sources: usize,
-    pub(super) rate: u32,
-    pub(super) delay_frames: usize,
+    pub(super) config: Config,
     pub(super) max_taps: usize,
     /// From the shortest block to the longest.
     pub(super) segments: Vec<Segment>,
@@ -78,8 +75,11 @@ impl Layout {
             forward: planner.plan_fft_forward(2 * block),
             inverse: planner.plan_fft_inverse(2 * block),
         });
-        let &Config { channels, sources, rate, .. } = config;
-        Self { channels, sources, rate, delay_frames: config.delay_frames(), max_taps, segments: segments.collect() }
+        Self { config: config.clone(), max_taps, segments: segments.collect() }
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
     }
 
     /// Checks a filter and works out its spectra. This allocates, so it is not for a callback.
@@ -92,22 +92,35 @@ impl Layout {
         self.check(filter)?;
         let form = match filter {
             Filter::Gains(gains) => Form::Gains(gains.clone()),
-            Filter::Fir(fir) => Form::Fir {
+            Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => Form::Fir {
                 head: reversed_heads(fir),
                 spectra: self.segments.iter().map(|segment| spectra(segment, fir)).collect(),
             },
         };
-        Ok(Arc::new(Prepared { form, learnt_at }))
+        let wiener = match filter {
+            Filter::TwoStage(stages) => Some(WienerModel::new(&self.config, &stages.spatial)),
+            _ => None,
+        };
+        Ok(Arc::new(Prepared { form, wiener, learnt_at }))
     }
 
     pub(crate) fn check(&self, filter: &Filter) -> Result<(), FilterError> {
-        let (found, expected) = ([filter.sources(), filter.channels()], [self.sources, self.channels]);
+        let (found, expected) = ([filter.sources(), filter.channels()], [self.config.sources, self.config.channels]);
         if found != expected {
             Err(FilterError::Shape { found, expected })
         } else if filter.taps() > self.max_taps {
             Err(FilterError::TooLong { taps: filter.taps(), max_taps: self.max_taps })
         } else if !filter.is_finite() {
             Err(FilterError::NotFinite)
+        } else if let Filter::TwoStage(TwoStage { spatial, fir_delay_frames, .. }) = filter {
+            let (found, delay_frames) = ([spatial.tracks(), spatial.channels()], self.config.fir_delay_frames());
+            if found != expected {
+                Err(FilterError::Shape { found, expected })
+            } else if self.config.wiener_hop_frames() == 0 || *fir_delay_frames != delay_frames {
+                Err(FilterError::Latency)
+            } else {
+                Ok(())
+            }
         } else {
             Ok(())
         }
@@ -142,13 +155,24 @@ pub enum FilterError {
     /// It holds a NaN or an infinity.
     #[error("the filter holds a value that is not finite")]
     NotFinite,
+    /// It has a Wiener stage, and the run has none, or one with another delay.
+    #[error("the filter has a Wiener stage that these settings do not; use the latency that it was learnt with")]
+    Latency,
 }
 
 /// A filter that is ready for the callback, from [`Layout::prepare`].
 pub struct Prepared {
     pub(super) form: Form,
+    pub(super) wiener: Option<WienerModel>,
     /// The input frame up to which its learner had listened.
     pub(crate) learnt_at: Option<u64>,
+}
+
+impl Prepared {
+    /// Whether its taps hold the run's whole delay, so that its output must go round the Wiener stage.
+    pub(super) fn is_plain_fir(&self) -> bool {
+        matches!(self.form, Form::Fir { .. }) && self.wiener.is_none()
+    }
 }
 
 pub(super) enum Form {

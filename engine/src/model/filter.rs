@@ -1,0 +1,134 @@
+//! What a learner hands over: gains, FIR filters, or FIR filters with a Wiener stage.
+
+use std::fmt;
+
+use nalgebra::DMatrix;
+use serde::Serialize;
+
+use super::{Fir, Spatial};
+
+/// An unmixing filter, with a row per source and a column per microphone.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filter {
+    /// One gain per entry, applied to the input once that has been delayed by the run's delay.
+    Gains(DMatrix<f32>),
+    /// One causal FIR per entry, applied to the input as it arrives: the run's delay is in the taps.
+    Fir(Fir),
+    /// FIRs, and then a Wiener filter that changes from moment to moment with who is speaking.
+    TwoStage(TwoStage),
+}
+
+impl Filter {
+    /// Passes the first `sources` microphones through. Any further outputs are silent.
+    pub fn pass_through(sources: usize, channels: usize) -> Self {
+        Self::Gains(DMatrix::identity(sources, channels))
+    }
+
+    /// The number of outputs.
+    pub fn sources(&self) -> usize {
+        match self {
+            Self::Gains(gains) => gains.nrows(),
+            Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.sources(),
+        }
+    }
+
+    /// The number of inputs.
+    pub fn channels(&self) -> usize {
+        match self {
+            Self::Gains(gains) => gains.ncols(),
+            Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.channels(),
+        }
+    }
+
+    /// The length of each FIR, in frames; zero for gains.
+    pub fn taps(&self) -> usize {
+        match self {
+            Self::Gains(_) => 0,
+            Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.taps(),
+        }
+    }
+
+    /// The FIR of either kind of filter that has one, to be written.
+    pub fn fir_mut(&mut self) -> Option<&mut Fir> {
+        match self {
+            Self::Gains(_) => None,
+            Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => Some(fir),
+        }
+    }
+
+    /// What kind of filter this is.
+    pub fn model(&self) -> Model {
+        match self {
+            Self::Gains(gains) if gains.is_identity(0.0) => Model::PassThrough,
+            Self::Gains(_) => Model::Gains,
+            Self::Fir(_) | Self::TwoStage(_) => Model::Fir,
+        }
+    }
+
+    /// Whether more talkers have been heard than there are tracks, so that some must share one.
+    pub fn has_more_talkers_than_tracks(&self) -> bool {
+        matches!(self, Self::TwoStage(stages) if stages.spatial.has_more_talkers_than_tracks())
+    }
+
+    /// The filter whose output k is this one's output `order[k]`.
+    pub fn reordered(&self, order: &[usize]) -> Self {
+        match self {
+            Self::Gains(gains) => Self::Gains(gains.select_rows(order)),
+            Self::Fir(fir) => Self::Fir(fir.reordered(order)),
+            Self::TwoStage(TwoStage { fir, fir_delay_frames, spatial }) => Self::TwoStage(TwoStage {
+                fir: fir.reordered(order),
+                fir_delay_frames: *fir_delay_frames,
+                spatial: spatial.reordered(order),
+            }),
+        }
+    }
+
+    pub(crate) fn is_finite(&self) -> bool {
+        let all_finite = |values: &[f32]| values.iter().fold(true, |finite, value| finite & value.is_finite());
+        match self {
+            Self::Gains(gains) => all_finite(gains.as_slice()),
+            Self::Fir(fir) => all_finite(fir.coefficients()),
+            Self::TwoStage(stages) => all_finite(stages.fir.coefficients()) && stages.spatial.is_finite(),
+        }
+    }
+}
+
+/// The kind of a [`Filter`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Model {
+    /// The microphones as they are.
+    #[default]
+    PassThrough,
+    /// A matrix of gains, for an instantaneous mixture.
+    Gains,
+    /// A matrix of FIR filters, with or without the Wiener stage, for a room.
+    Fir,
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::PassThrough => "pass-through",
+            Self::Gains => "gains",
+            Self::Fir => "fir",
+        })
+    }
+}
+
+/// A FIR and the Wiener stage after it, which share the run's delay.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TwoStage {
+    /// It has a row per track.
+    pub(crate) fir: Fir,
+    /// The delay in the FIR's taps. The Wiener stage takes the rest of the run's.
+    pub(crate) fir_delay_frames: usize,
+    pub(crate) spatial: Spatial,
+}
+
+impl TwoStage {
+    /// The FIR alone, lagging by `delay_frames` in all, which must be no less than its own delay.
+    pub(crate) fn linear(&self, delay_frames: usize) -> Fir {
+        self.fir.delayed(delay_frames.saturating_sub(self.fir_delay_frames))
+    }
+}

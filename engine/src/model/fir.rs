@@ -1,0 +1,66 @@
+//! A matrix of FIR filters.
+
+/// A matrix of FIR filters of one length: y_k\[n\] = Σ_m Σ_t h_km\[t\] x_m\[n − t\].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fir {
+    sources: usize,
+    channels: usize,
+    taps: usize,
+    /// Ordered by source, then microphone, then tap.
+    coefficients: Vec<f32>,
+}
+
+impl Fir {
+    /// A filter that gives silence.
+    pub fn zeros(sources: usize, channels: usize, taps: usize) -> Self {
+        Self { sources, channels, taps, coefficients: vec![0.0; sources * channels * taps] }
+    }
+
+    /// The number of outputs.
+    pub fn sources(&self) -> usize {
+        self.sources
+    }
+
+    /// The number of inputs.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The length of each response, in frames.
+    pub fn taps(&self) -> usize {
+        self.taps
+    }
+
+    /// The impulse response from a microphone to a source's output.
+    pub fn response(&self, source: usize, channel: usize) -> &[f32] {
+        &self.coefficients[(source * self.channels + channel) * self.taps..][..self.taps]
+    }
+
+    /// The impulse response from a microphone to a source's output, to be written.
+    pub fn response_mut(&mut self, source: usize, channel: usize) -> &mut [f32] {
+        &mut self.coefficients[(source * self.channels + channel) * self.taps..][..self.taps]
+    }
+
+    /// The filter whose output k is this one's output `order[k]`, or silence if there is no such output.
+    pub(crate) fn reordered(&self, order: &[usize]) -> Self {
+        let (row, mut fir) = (self.channels * self.taps, Self::zeros(order.len(), self.channels, self.taps));
+        for (to, &from) in order.iter().enumerate().filter(|&(_, &from)| from < self.sources) {
+            fir.coefficients[to * row..][..row].copy_from_slice(&self.coefficients[from * row..][..row]);
+        }
+        fir
+    }
+
+    /// The same filter, `frames` later.
+    pub(super) fn delayed(&self, frames: usize) -> Self {
+        let mut fir = Self::zeros(self.sources, self.channels, self.taps + frames);
+        for entry in 0..self.sources * self.channels {
+            let (source, channel) = (entry / self.channels, entry % self.channels);
+            fir.response_mut(source, channel)[frames..].copy_from_slice(self.response(source, channel));
+        }
+        fir
+    }
+
+    pub(super) fn coefficients(&self) -> &[f32] {
+        &self.coefficients
+    }
+}
