@@ -13,3 +13,4 @@ mod mix_and_score;
 mod reports;
 mod saved_filters;
 mod stream;
+mod turns;

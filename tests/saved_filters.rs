@@ -24,6 +24,9 @@ fn a_saved_filter_separates_from_the_first_sample_and_so_do_its_impulse_response
             let gain = scene.grade(output, 2, ..3 * 8000).gain_db();
             assert!(gain > 8.0, "{command}: {gain}");
         }
+        // Impulse responses hold the FIR alone.
+        folder.run("stream in.wav -o linear.wav --filter f.unbraid --freeze --linear").ok();
+        let frozen = folder.read("linear.wav").samples;
         for source in 0..2 {
             let [first, second] = [0, 1].map(|microphone| {
                 let response = folder.read(&format!("ir/source-{}-from-microphone-{}.wav", source + 1, microphone + 1));
@@ -34,6 +37,20 @@ fn a_saved_filter_separates_from_the_first_sample_and_so_do_its_impulse_response
             assert!(worst < 1e-4, "{command}: {worst}");
         }
     }
+}
+
+#[test]
+fn only_a_filter_with_a_wiener_stage_is_saved_as_version_2_and_a_linear_one_stays_linear() {
+    let folder = Folder::new();
+    folder.write_mixture("in.wav", &room(8000, 12.0));
+    for (options, name, version) in [("", "both", 2), ("--linear", "fir", 1), ("--filter fir", "again", 1)] {
+        folder.run(&format!("stream in.wav -o out.wav --force {options} --save-filter {name}")).ok();
+        assert_eq!(folder.bytes(name)[8], version, "{name}");
+    }
+    folder.run("stream in.wav -o out.wav --force --sources 3 --save-filter crowd").ok();
+    folder.run("separate in.wav -o three.wav --filter crowd --freeze").ok();
+    assert_eq!(folder.read("three.wav").channels, 3);
+    folder.run("stream in.wav -o no.wav --filter crowd --linear").fails(2, "3 sources from 2 microphones");
 }
 
 #[test]

@@ -8,17 +8,18 @@ use std::{
 };
 
 use unbraid::{
-    Config, Filter, Fir, Pipeline, Setup,
+    Config, Filter, Fir, Pipeline, Setup, Stream,
     devices::request_realtime,
     learn::{Learner, State},
     max_fir_taps,
-    measure::speech_like,
+    measure::{Room, Scene, speech_like},
     nalgebra::DMatrix,
 };
 
 const RATE: u32 = 48_000;
 const FRAMES: usize = 64;
 const SECONDS: usize = 10;
+const LEARNT_SECONDS: usize = 20;
 
 /// Hands over the same filter again and again, and so keeps the crossfades coming.
 struct Restless(Filter);
@@ -43,13 +44,30 @@ fn longest_fir(channels: usize) -> Filter {
     Filter::Fir(fir)
 }
 
+/// A talker for each microphone, all at once, which leaves the Wiener stage the most to do.
+fn room(channels: usize, seconds: usize) -> Vec<f32> {
+    let voices: Vec<_> = (1..=channels as u64).map(|seed| speech_like(seed, RATE, seconds * RATE as usize)).collect();
+    Scene::convolved(&voices, &Room::around_a_table(channels, channels).responses(RATE), RATE)
+        .with_noise(-40.0, 0)
+        .mixture
+}
+
+/// What a stream has learnt of that room, once it has both stages.
+fn both_stages(channels: usize) -> Filter {
+    let mut stream = Stream::new(&Config::new(channels, RATE)).expect("the settings are within the limits");
+    stream.process_aligned(&room(channels, LEARNT_SECONDS), &mut Vec::new());
+    let filter = stream.filter();
+    assert!(matches!(filter, Filter::TwoStage(_)), "{channels} microphones gave only {}", filter.model());
+    filter
+}
+
 fn measure(name: &str, filter: Filter) {
     let channels = filter.channels();
     let setup = Setup { filter: Some(filter.clone()), frozen: false, learner: Some(Box::new(Restless(filter))) };
     let Pipeline { mut input, mut output, controller } =
         unbraid::start_with(&Config::new(channels, RATE), setup).expect("the settings are within the limits");
     let period = Duration::from_secs_f64(FRAMES as f64 / f64::from(RATE));
-    let microphones = speech_like(1, RATE, channels * SECONDS * RATE as usize);
+    let microphones = room(channels, SECONDS);
     let device = thread::spawn(move || {
         let (realtime, began, mut sources) = (request_realtime(), Instant::now(), vec![0.0; channels * FRAMES]);
         for (count, microphones) in (1..).zip(microphones.chunks_exact(channels * FRAMES)) {
@@ -70,4 +88,6 @@ fn main() {
     measure("2×2 gains", Filter::Gains(DMatrix::from_row_slice(2, 2, &[1.0, -0.6, -0.5, 1.0])));
     measure("2×2, longest FIR", longest_fir(2));
     measure("4×4, longest FIR", longest_fir(4));
+    measure("2×2, both stages", both_stages(2));
+    measure("4×4, both stages", both_stages(4));
 }

@@ -15,6 +15,7 @@ use crate::{
     console::{Console, plain, quoted},
     exit::wrong_call,
     report::{Comparison, Page, ReportOption},
+    turns::TurnsOption,
 };
 
 #[derive(Debug, clap::Args)]
@@ -33,6 +34,8 @@ pub struct FileOptions {
     pub writing: OutputOptions,
     #[command(flatten)]
     pub report: ReportOption,
+    #[command(flatten)]
+    pub turns: TurnsOption,
 }
 
 impl FileOptions {

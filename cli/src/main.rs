@@ -14,6 +14,7 @@ mod report;
 mod saved;
 mod spectrum;
 mod takes;
+mod turns;
 
 use std::process::ExitCode;
 

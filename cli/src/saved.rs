@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What the commands' other outputs are called. A filter under such a name could replace one of them.
-const OTHER_EXTENSIONS: [&str; 8] = ["wav", "wave", "rf64", "flac", "caf", "raw", "pcm", "html"];
+const OTHER_EXTENSIONS: [&str; 9] = ["wav", "wave", "rf64", "flac", "caf", "raw", "pcm", "html", "rttm"];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Saved filters")]
@@ -128,6 +128,11 @@ impl Filters {
                     |tap| (0..fir.channels()).map(|channel| fir.response(source, channel)[tap]).collect::<Vec<_>>();
                 files.write(&(0..fir.taps()).flat_map(frame).collect::<Vec<_>>())?;
                 files.finish()?;
+            }
+            if matches!(saved.filter, Filter::TwoStage(_)) {
+                console.note(
+                    "impulse responses cannot hold the Wiener stage; a filter learnt with --linear gives better ones",
+                );
             }
             let delay = saved.delay_frames;
             console.status(format!("Wrote the impulse responses to {}; they delay by {delay} frames", quoted(folder)));

@@ -35,8 +35,9 @@
 //! # Ok::<(), offline::SeparateError>(())
 //! ```
 //!
-//! [`Stream`] is the live engine on one thread, for files and pipes. [`batch`] is independent component analysis of
-//! any data. The feature `devices`, on by default, adds audio devices; without it no system library is needed.
+//! [`Stream`] is the live engine on one thread, for files and pipes. Both it and [`start`] are made of a [`Trainer`] and
+//! its [`Processor`], which start no thread, for a host that has its own. [`batch`] is independent component analysis of any
+//! data. The feature `devices`, on by default, adds audio devices; without it no system library is needed.
 
 pub mod align;
 pub mod batch;

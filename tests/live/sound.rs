@@ -5,7 +5,10 @@ use std::{io::Read, process::Stdio};
 use serde_json::Value;
 
 use super::*;
-use crate::support::{floats, server::Process};
+use crate::{
+    support::{floats, server::Process},
+    turns,
+};
 
 #[test]
 fn through_jack_a_mixture_is_played_and_recorded_separated_and_its_filter_works_at_once() {
@@ -44,6 +47,16 @@ fn through_jack_a_mixture_is_played_and_recorded_separated_and_its_filter_works_
     assert_eq!(frozen.ok().json()["statistics"]["filters"], 0);
     assert!(gain_db(&scene, &tape.recording(), 9600..48_000) > 25.0);
     assert_eq!(folder.read("again.wav").frames(), 72_000);
+}
+
+#[test]
+fn the_turns_of_a_live_run_follow_the_talkers_and_end_with_it() {
+    let (mut jack, folder) = (Jack::start(RATE, 256), Folder::new());
+    let _tape = jack.tape(turns::conversation(RATE).mixture, 2, 2);
+    on_jack(&jack, &folder, "--duration 7 --turns t.txt").finish().ok();
+    let labels = turns::labels(&folder, "t.txt");
+    turns::assert_follow_the_script(&labels, 7);
+    assert!(labels.iter().all(|&(_, end, _)| end <= 7.0), "{labels:?}");
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::{
     live::{self, VirtualMicrophones},
     options::EngineOptions,
     saved::FilterOptions,
+    turns::TurnsOption,
 };
 
 const EXAMPLES: &str = "\
@@ -38,6 +39,8 @@ pub struct Args {
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub files: OutputOptions,
+    #[command(flatten)]
+    pub turns: TurnsOption,
     /// Offer each source to other programs as a microphone (PulseAudio and PipeWire)
     #[arg(long)]
     pub virtual_mic: bool,

@@ -18,6 +18,8 @@ use crate::{
 
 /// How often a pipe is read, per second of audio. A frame waits for the rest of its block, so they are short.
 const PIPE_READS_PER_SECOND: usize = 200;
+/// How often `--status-json` writes, per second of audio.
+const STATUSES_PER_SECOND: u64 = 10;
 
 /// Run the live engine on a file or a pipe: causal, in constant memory
 ///
@@ -32,6 +34,9 @@ const PIPE_READS_PER_SECOND: usize = 200;
 pub struct Args {
     #[command(flatten)]
     files: FileOptions,
+    /// Write a line of JSON for every 100 ms of audio, with the state and each source's activity
+    #[arg(long)]
+    status_json: bool,
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
@@ -49,9 +54,12 @@ struct Figures<'a> {
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
     let started = Instant::now();
+    // With --status-json, as with --json, there are no status lines for people.
+    let (wants_figures, console) = (console.json, &Console { json: console.json || args.status_json, ..*console });
     args.engine.check()?;
     let (force, inputs) = (args.files.writing.force, &args.files.inputs);
     let (filters, report) = (args.filters.open(&args.engine, force, inputs)?, args.files.report.open(force, inputs)?);
+    let turns_file = args.files.turns.open(force, inputs)?;
     let mut microphones = Microphones::new(args.files.open()?, &args.engine)?;
     let config = args.engine.config(microphones.picked.len(), microphones.inputs[0].spec.rate)?;
     let config = filters.adopt(config)?;
@@ -59,19 +67,31 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let mut report = report.map(|report| (report, Comparison::new(&config)));
     let mut output = args.files.create(&config, Keep::AsWritten)?;
 
-    let bar = console.progress("Separating", microphones.claimed_frames());
+    let bar = Console { quiet: console.quiet || args.status_json, ..*console }
+        .progress("Separating", microphones.claimed_frames());
     let (mut frames, mut separated) = (0, Vec::new());
-    let mut notes = Vec::new();
+    let (mut notes, mut turns) = (Vec::new(), Vec::new());
     let mut ended = false;
     while !ended {
         let block = if exit::interrupted() { &[] } else { microphones.read() };
         ended = block.is_empty();
-        frames += (block.len() / config.channels) as u64;
         separated.clear();
         if ended {
             stream.finish(&mut separated);
-        } else {
-            stream.process_aligned(block, &mut separated);
+        }
+        let (mut rest, interval) = (block, u64::from(config.rate) / STATUSES_PER_SECOND);
+        while let Some(piece) =
+            rest.split_off(..rest.len().min((interval - frames % interval) as usize * config.channels))
+            && !piece.is_empty()
+        {
+            stream.process_aligned(piece, &mut separated);
+            frames += (piece.len() / config.channels) as u64;
+            if args.status_json && frames.is_multiple_of(interval) {
+                console.result(&stream.status(), "")?;
+            }
+        }
+        if turns_file.is_some() || report.is_some() {
+            turns.extend(stream.take_turns());
         }
         output.write(&separated)?;
         bar.set_position(frames);
@@ -82,6 +102,10 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
                 (Event::Channel(fault), _) => bar.suspend(|| console.warn(args.engine.renumbered(fault))),
                 (Event::State(state), Some((_, comparison))) => {
                     comparison.mark(frames as f64 / f64::from(config.rate), Event::State(state));
+                }
+                (event @ Event::MoreTalkers { .. }, _) => {
+                    bar.suspend(|| console.note(&event));
+                    notes.push(event.to_string());
                 }
                 (event, _) if event.is_warning() => bar.suspend(|| console.warn(event)),
                 _ => {}
@@ -95,18 +119,22 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let status = stream.status();
     let written = Written::new(&paths, &config, frames, status.model, started);
     if status.model == Model::PassThrough {
-        notes.push(match config.method.uses_firs() {
+        let note: String = match config.method.uses_firs() {
             true => "the input was too short to learn from or had nothing to separate, and was passed through".into(),
             false => format!(
                 "{} found no gains that help, and the input was passed through; a room needs auto",
                 config.method
             ),
-        });
+        };
+        console.note(&note);
+        notes.push(note);
     }
-    notes.iter().for_each(|note| console.note(note));
+    turns_file.map_or(Ok(()), |file| file.write(&turns, config.rate, console))?;
     filters.save(&config, stream.filter(), console)?;
     if let Some((report, comparison)) = report {
-        report.write(written.page("stream", inputs, &notes, &comparison)?, console)?;
+        let mut page = written.page("stream", inputs, &notes, &comparison)?;
+        page.timeline(&turns, &config, frames);
+        report.write(page, console)?;
     }
     let figures = Figures {
         written: &written,
@@ -114,7 +142,9 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         delay_frames: stream.delay_frames(),
         delay_ms: stream.delay_frames() as f64 * 1000.0 / f64::from(config.rate),
     };
-    console.summary(&figures, &written)?;
+    if wants_figures || !args.status_json {
+        console.summary(&figures, &written)?;
+    }
     // Ctrl-C is how an endless pipe is meant to end, but it leaves a file unfinished.
     if exit::interrupted() && microphones.are_files() {
         bail!("interrupted; the output holds only the start of the input");

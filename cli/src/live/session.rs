@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use unbraid::{
-    ChannelFault, Command, Config, Controller, Event, Pipeline,
+    ChannelFault, Command, Config, Controller, Event, Pipeline, Turn,
     devices::{Link, LinkEvent, Route},
 };
 
@@ -54,6 +54,8 @@ struct Session<'a> {
     recorder: Option<Drain>,
     out: Option<Drain>,
     files: Files,
+    /// Those that have ended, if they are to be written.
+    turns: Option<Vec<Turn>>,
     /// A bit for each muted source.
     muted: Arc<AtomicU32>,
     /// The devices that are away, and when the last message about one was given.
@@ -70,6 +72,7 @@ pub fn run(
     mut virtual_microphones: Option<VirtualMicrophones>,
     console: &Console,
 ) -> Result<()> {
+    let turns_file = args.turns.open(args.files.force, &[])?;
     let spec = Spec { channels: config.sources, rate: config.rate };
     let out = args.out.as_ref().map(|path| Output::create(path, spec, args.files, Keep::AsWritten, &[])).transpose()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must end that. From here on it ends the run in good order.
@@ -93,6 +96,7 @@ pub fn run(
         // With --status-json, as with --json, there are no status lines for people.
         console: Console { json: console.json || args.status_json, ..*console },
         microphones: route.microphones.clone(),
+        turns: turns_file.as_ref().map(|_| Vec::new()),
         display: None,
         away: (0, None),
         failure: None,
@@ -110,11 +114,12 @@ pub fn run(
     let watched = session.watch(&link);
     session.display = None;
     let last_filter = session.controller.filter();
-    let (summary, failure) = session.finish(link);
+    let (summary, turns, failure) = session.finish(link);
     drop((feeder.map(Drain::finish), virtual_microphones));
 
     let saved = filters.save(config, last_filter, console);
-    let result = failure.map_or(saved.and(watched), Err);
+    let listed = turns_file.map_or(Ok(()), |file| file.write(&turns, config.rate, console));
+    let result = failure.map_or(saved.and(listed).and(watched), Err);
     // A reader that has had enough is no reason to say anything.
     let quiet = console.quiet || args.status_json || result.as_ref().is_err_and(is_closed_pipe);
     let reported = Console { quiet, ..*console }.summary(&summary, &summary);
@@ -252,12 +257,17 @@ impl Session<'_> {
     }
 
     fn on_engine(&mut self) {
+        if let Some(turns) = &mut self.turns {
+            let ended = self.controller.take_turns().into_iter().filter(|turn| turn.start < self.end);
+            turns.extend(ended.map(|turn| Turn { end: turn.end.min(self.end), ..turn }));
+        }
         while let Ok(event) = self.controller.events().try_recv() {
             match event {
                 Event::Channel(fault) => match fault.renumbered(|microphone| self.microphones[microphone]) {
                     fault @ ChannelFault::Recovered { .. } => self.note(fault.to_string()),
                     fault => self.warn(fault.to_string()),
                 },
+                Event::MoreTalkers { .. } => self.note(event.to_string()),
                 event if event.is_warning() => self.warn(event.to_string()),
                 _ => {}
             }
@@ -299,7 +309,7 @@ impl Session<'_> {
     }
 
     /// Closes the devices and then the files.
-    fn finish(mut self, link: Link) -> (Summary, Option<anyhow::Error>) {
+    fn finish(mut self, link: Link) -> (Summary, Vec<Turn>, Option<anyhow::Error>) {
         let last = self.snapshot(&link);
         drop(link);
         self.controller.stop();
@@ -314,6 +324,6 @@ impl Session<'_> {
             files: self.files.lock().clone(),
             last,
         };
-        (summary, recorded.err().or(self.failure).or(piped.err()))
+        (summary, self.turns.unwrap_or_default(), recorded.err().or(self.failure).or(piped.err()))
     }
 }

@@ -106,7 +106,7 @@ impl Chart {
     }
 }
 
-fn colour(line: usize) -> colorous::Color {
+pub(super) fn colour(line: usize) -> colorous::Color {
     colorous::CATEGORY10[line % colorous::CATEGORY10.len()]
 }
 

@@ -3,6 +3,7 @@
 mod chart;
 mod clip;
 mod comparison;
+mod timeline;
 
 use std::{
     fmt::Display,
@@ -11,6 +12,7 @@ use std::{
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use unbraid::{Config, Turn};
 
 pub use chart::Chart;
 pub use comparison::Comparison;
@@ -97,6 +99,11 @@ impl Page {
 
     pub fn chart(&mut self, chart: Chart) -> &mut Self {
         self.add(chart.render())
+    }
+
+    /// Who spoke when, in a recording of `frames`.
+    pub fn timeline(&mut self, turns: &[Turn], config: &Config, frames: u64) -> &mut Self {
+        self.heading("Who spoke when").add(timeline::render(turns, config, frames))
     }
 
     fn add(&mut self, part: Markup) -> &mut Self {

@@ -239,3 +239,68 @@ pub enum MismatchError {
         channels: usize,
     },
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Event, FilterError, Setup, SetupError, Stream};
+
+    /// Two microphones, and a FIR that passes the first to every track.
+    fn saved(sources: usize, talkers: usize) -> SavedFilter {
+        let (config, mut fir) = (Config { sources, ..Config::new(2, 8000) }, Fir::zeros(sources, 2, 40));
+        let fir_delay_frames = config.fir_delay_frames();
+        (0..sources).for_each(|source| fir.response_mut(source, 0)[fir_delay_frames] = 1.0);
+        let spatial = Spatial::example(2, sources, talkers, config.rate);
+        SavedFilter::new(&config, Filter::TwoStage(TwoStage { fir, fir_delay_frames, spatial }))
+    }
+
+    fn frozen(config: &Config, saved: SavedFilter) -> Result<Stream, SetupError> {
+        Stream::with(config, Setup { filter: Some(saved.filter), frozen: true, ..Setup::default() })
+    }
+
+    #[test]
+    fn both_stages_come_back_from_a_version_2_file_and_damage_is_refused() {
+        let (saved, bytes) = (saved(3, 3), saved(3, 3).to_bytes());
+        assert_eq!((bytes[8], SavedFilter::read(&bytes[..]).unwrap()), (2, saved));
+        for at in (0..48).chain((48..bytes.len()).step_by(bytes.len() / 50)) {
+            let mut flipped = bytes.clone();
+            flipped[at] ^= 1;
+            assert!(SavedFilter::read(&bytes[..at]).is_err() && SavedFilter::read(&flipped[..]).is_err(), "byte {at}");
+        }
+    }
+
+    #[test]
+    fn a_linear_run_takes_the_fir_alone_at_the_whole_delay() {
+        let linear = Config { linear: true, ..Config::new(2, 8000) };
+        let (mut stream, mut output) = (frozen(&saved(2, 2).adopt(&linear).unwrap(), saved(2, 2)).unwrap(), Vec::new());
+        stream.process_aligned(&[0.5, 0.25, -0.5, 0.0], &mut output);
+        stream.finish(&mut output);
+        assert_eq!(
+            (output, stream.filter()),
+            (vec![0.5, 0.5, -0.5, -0.5], Filter::Fir(saved(2, 2).impulse_responses()))
+        );
+        assert_eq!(saved(3, 3).adopt(&linear), Err(MismatchError::Linear { sources: 3, channels: 2 }));
+    }
+
+    #[test]
+    fn another_latency_is_refused() {
+        for (latency_ms, linear) in [(20.0, false), (2.0, false), (1.0, true)] {
+            let refusal = frozen(&Config { latency_ms, linear, ..Config::new(2, 8000) }, saved(2, 2)).err();
+            assert!(matches!(refusal, Some(SetupError::Filter(FilterError::Latency))), "{latency_ms} ms");
+        }
+    }
+
+    #[test]
+    fn a_talker_without_a_track_is_named_with_the_remedy() {
+        let notes = |talkers| {
+            let events = frozen(&Config::new(2, 8000), saved(2, talkers)).unwrap().take_events();
+            events
+                .iter()
+                .filter(|event| matches!(event, Event::MoreTalkers { .. }))
+                .map(Event::to_string)
+                .collect::<Vec<_>>()
+        };
+        assert!(notes(2).is_empty());
+        assert_eq!(notes(3), ["a third talker was heard, and shares a track; --sources 3 gives another track"]);
+    }
+}

@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::{Event, Lost, Statistics, Status, Tap, routing::Routing, threads::Shared};
-use crate::{Config, Filter};
+use crate::{Config, Filter, Turn};
 
 /// What a run can be told. Sources count from 0, and a command that names one that is not there is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,13 +111,19 @@ impl Controller {
             callback_load: input.load.total() + output.load.total(),
             worker_load,
             lost: self.lost(),
-            skipped_frames: counts.missed_by_worker.get() + counts.skipped_by_worker.get(),
+            skipped_frames: shared.feed_counts.skipped(),
         }
     }
 
     /// What has happened, oldest first. The last 256 events are kept until they are read.
     pub fn events(&self) -> &Receiver<Event> {
         &self.shared.events.receiver
+    }
+
+    /// The turns that have ended since the last call, in frames of the input. [`Controller::stop`] ends the open ones.
+    /// The last 4096 are kept until they are read.
+    pub fn take_turns(&self) -> Vec<Turn> {
+        self.shared.meters.lock().take_turns()
     }
 
     /// The filter in use, as it would be saved.

@@ -8,11 +8,11 @@ use std::{
 use ringbuf::{HeapCons, HeapProd, traits::*};
 
 use super::{
-    publisher::Follower,
+    Feed,
     routing::{Router, Routing},
     threads::Shared,
 };
-use crate::{Config, processor::flush_denormals, sanitize};
+use crate::{Config, Processor, processor::flush_denormals, sanitize};
 
 /// The most frames that are taken from the ring at a time: few enough to stay in the cache.
 const PIECE_FRAMES: usize = 256;
@@ -28,14 +28,20 @@ pub(super) struct CallbackTime {
 /// Where the microphones go in. No method allocates, frees, locks, logs, makes a system call or panics.
 pub struct Input {
     shared: Arc<Shared>,
-    /// To playback, the worker and the monitor. They only ever hold whole frames.
-    rings: [HeapProd<f32>; 3],
+    feed: Feed,
+    /// To playback and the monitor. They only ever hold whole frames.
+    rings: [HeapProd<f32>; 2],
     times: HeapProd<CallbackTime>,
 }
 
 impl Input {
-    pub(super) fn new(shared: Arc<Shared>, rings: [HeapProd<f32>; 3], times: HeapProd<CallbackTime>) -> Self {
-        Self { shared, rings, times }
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        feed: Feed,
+        rings: [HeapProd<f32>; 2],
+        times: HeapProd<CallbackTime>,
+    ) -> Self {
+        Self { shared, feed, rings, times }
     }
 
     /// The run's settings.
@@ -49,7 +55,8 @@ impl Input {
         let (counts, channels) = (&self.shared.counts, self.shared.config.channels);
         let frames = microphones.len() / channels;
         counts.frames.add(frames as u64);
-        let overflows = [&counts.lost_in_playback, &counts.missed_by_worker, &counts.missed_by_monitor];
+        self.feed.push_interleaved(microphones);
+        let overflows = [&counts.lost_in_playback, &counts.missed_by_monitor];
         for (ring, overflow) in self.rings.iter_mut().zip(overflows).filter(|(ring, _)| ring.read_is_held()) {
             overflow.add((frames - ring.push_slice(&microphones[..frames * channels]) / channels) as u64);
         }
@@ -60,9 +67,8 @@ impl Input {
     /// Notes that the next frames do not follow on from the last, as after an overrun or a reconnection.
     /// `lost_frames` is zero if it is not known.
     pub fn gap(&mut self, lost_frames: usize) {
-        let counts = &self.shared.counts;
-        counts.lost_in_input.add(lost_frames as u64);
-        counts.latest_gap.set(counts.frames.get() - counts.missed_by_worker.get());
+        self.shared.counts.lost_in_input.add(lost_frames as u64);
+        self.feed.gap();
     }
 }
 
@@ -74,7 +80,7 @@ pub struct Output {
     shared: Arc<Shared>,
     audio: HeapCons<f32>,
     raw: Vec<f32>,
-    follower: Follower,
+    processor: Processor,
     routing: triple_buffer::Output<Routing>,
     router: Router,
     times: HeapProd<CallbackTime>,
@@ -84,12 +90,12 @@ impl Output {
     pub(super) fn new(
         shared: Arc<Shared>,
         audio: HeapCons<f32>,
-        follower: Follower,
+        processor: Processor,
         routing: triple_buffer::Output<Routing>,
         times: HeapProd<CallbackTime>,
     ) -> Self {
         let (raw, router) = (vec![0.0; PIECE_FRAMES * shared.config.channels], Router::new(&shared.config));
-        Self { shared, audio, raw, follower, routing, router, times }
+        Self { shared, audio, raw, processor, routing, router, times }
     }
 
     /// The run's settings.
@@ -113,7 +119,7 @@ impl Output {
         let began = Instant::now();
         let result = flush_denormals(|| callback(self));
         let age = |learnt_at| self.shared.duration(self.shared.counts.frames.get().saturating_sub(learnt_at));
-        let filter_age = self.follower.unmixer.learnt_at().map(age);
+        let filter_age = self.processor.unmixer.learnt_at().map(age);
         let _ = self.times.try_push(CallbackTime { spent: began.elapsed(), period, filter_age });
         result
     }
@@ -131,7 +137,7 @@ impl Output {
             let raw = &mut self.raw[..separated.len() / width * channels];
             self.audio.pop_slice(raw);
             sanitize(raw);
-            self.follower.process(raw, separated);
+            self.processor.process_interleaved(raw, separated);
             self.router.process(self.routing.read(), raw, separated);
         }
         frames

@@ -6,7 +6,7 @@ use crossbeam_channel::{Receiver, Sender};
 use serde::Serialize;
 
 use super::ChannelFault;
-use crate::{FULL_FIR_MS, Model, learn::State};
+use crate::{CHANNELS, FULL_FIR_MS, Model, learn::State};
 
 /// The events that are kept for a reader who is slow or absent. Older ones are dropped.
 const KEPT: usize = 256;
@@ -27,6 +27,11 @@ pub enum Event {
     },
     /// A microphone is dead or duplicated, or works again.
     Channel(ChannelFault),
+    /// More talkers have been heard than there are tracks, so some share one. It comes once in a run.
+    MoreTalkers {
+        /// The tracks that there are.
+        tracks: usize,
+    },
     /// The learner panicked, or gave a filter that cannot be used. The sound goes on with the last good filter.
     LearnerFailed(String),
     /// The learner fell seconds behind, and skipped to the present. The sound lost nothing.
@@ -39,7 +44,7 @@ pub enum Event {
 impl Event {
     /// Whether the user should be told even when they have not asked for progress.
     pub fn is_warning(&self) -> bool {
-        !matches!(self, Self::State(_) | Self::Model(_))
+        !matches!(self, Self::State(_) | Self::Model(_) | Self::MoreTalkers { .. })
     }
 }
 
@@ -56,6 +61,14 @@ impl fmt::Display for Event {
                 "the filters are {ms} ms long, not {FULL_FIR_MS}, to keep up; fewer channels or sources, or a lower rate, would lengthen them"
             ),
             Self::Channel(fault) => fault.fmt(f),
+            Self::MoreTalkers { tracks } => {
+                let count = tracks + 1;
+                match ["a second", "a third", "a fourth", "a fifth"].get(count.wrapping_sub(2)) {
+                    Some(ordinal) => write!(f, "{ordinal} talker was heard, and shares a track")?,
+                    None => write!(f, "more than {tracks} talkers were heard, and some share a track")?,
+                }
+                if CHANNELS.contains(&count) { write!(f, "; --sources {count} gives another track") } else { Ok(()) }
+            }
             Self::LearnerFailed(why) => write!(f, "the learner failed ({why}); the sound goes on with the last filter"),
             Self::LearnerBehind { frames } => {
                 write!(f, "the learner fell behind and skipped {frames} frames; the sound is not affected")

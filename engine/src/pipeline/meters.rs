@@ -1,12 +1,16 @@
-//! Levels and activity, for the status.
+//! Levels, activity and turns, for the status.
+
+use std::collections::VecDeque;
 
 use super::{Level, SourceStatus};
-use crate::{Config, processor::Activity};
+use crate::{Config, Processor, Turn};
 
 /// The time between readings, in milliseconds: a display's frame.
 const WINDOW_MS: usize = 50;
 /// How far a peak falls between readings, in dB: 20 dB a second.
 const PEAK_FALL_DB: f32 = 1.0;
+/// The turns that are kept for a reader who is slow or absent. Older ones are dropped.
+const KEPT_TURNS: usize = 4096;
 
 #[derive(Clone, Default)]
 struct Meter {
@@ -60,7 +64,9 @@ impl Bank {
 pub(super) struct Meters {
     microphones: Bank,
     sources: Bank,
-    activity: Activity,
+    delay_frames: u64,
+    active: Vec<bool>,
+    turns: VecDeque<Turn>,
 }
 
 impl Meters {
@@ -68,15 +74,40 @@ impl Meters {
         Self {
             microphones: Bank::new(config.channels, config.rate),
             sources: Bank::new(config.sources, config.rate),
-            activity: Activity::new(config.sources, config.rate),
+            delay_frames: config.delay_frames() as u64,
+            active: vec![false; config.sources],
+            turns: VecDeque::new(),
         }
     }
 
-    /// Takes whole, finite frames.
-    pub fn observe(&mut self, raw: &[f32], separated: &[f32]) {
+    /// Takes the whole, finite frames that `processor` has just handled.
+    pub fn observe(&mut self, raw: &[f32], separated: &[f32], processor: &mut Processor) {
         self.microphones.observe(raw);
         self.sources.observe(separated);
-        separated.chunks_exact(self.sources.meters.len()).for_each(|frame| self.activity.observe(frame));
+        self.follow(processor);
+    }
+
+    /// Reads the processor's detector, which keeps only the last turn of each track.
+    pub fn follow(&mut self, processor: &mut Processor) {
+        self.active.iter_mut().enumerate().for_each(|(track, active)| *active = processor.is_active(track));
+        for turn in processor.unmixer.activity.take_turns() {
+            let [start, end] = [turn.start, turn.end].map(|frame| frame.saturating_sub(self.delay_frames));
+            if self.turns.len() == KEPT_TURNS {
+                self.turns.pop_front();
+            }
+            self.turns.extend((start < end).then_some(Turn { start, end, ..turn }));
+        }
+    }
+
+    /// Ends the turns that are open.
+    pub fn finish(&mut self, processor: &mut Processor) {
+        self.follow(processor);
+        processor.unmixer.activity.end_turns();
+        self.follow(processor);
+    }
+
+    pub fn take_turns(&mut self) -> Vec<Turn> {
+        self.turns.drain(..).collect()
     }
 
     pub fn microphones(&self) -> Vec<Level> {
@@ -86,7 +117,7 @@ impl Meters {
     pub fn sources(&self) -> Vec<SourceStatus> {
         let status = |(source, meter): (usize, &Meter)| SourceStatus {
             level: meter.reading,
-            active: self.activity.is_active(source),
+            active: self.active[source],
             muted: false,
         };
         self.sources.meters.iter().enumerate().map(status).collect()

@@ -1,11 +1,11 @@
-//! Joins a learner to the audio path: in lockstep as a [`Stream`], or on threads with [`start`].
+//! Joins a [`Trainer`] to its processors: in lockstep as a [`Stream`], or on threads with [`start`].
 //!
 //! ```text
-//!                ┌─ring─► Output: filter, solo and mute ─► your device
+//!                ┌─ring─► Output: processor, solo and mute ─► your device
 //!                │                   ▲
-//!  Input::push ──┼─ring─► worker: learner ─► publisher: the latest filter, wait-free
+//!  Input::push ──┼─ring─► worker: trainer ─► the latest filter, wait-free
 //!                │                   ▼
-//!                └─ring─► monitor: filter ─► meters, taps
+//!                └─ring─► monitor: processor ─► meters, taps
 //! ```
 
 mod controller;
@@ -14,7 +14,7 @@ mod ends;
 mod event;
 mod meters;
 mod monitor;
-mod publisher;
+mod ring;
 mod routing;
 mod setup;
 mod statistics;
@@ -35,4 +35,5 @@ pub use status::{Level, SourceStatus, Status};
 pub use stream::Stream;
 pub use tap::{Tap, TapBlock};
 pub use threads::{Pipeline, start, start_with};
+pub use trainer::{Feed, Trainer};
 pub use watch::{ChannelFault, ChannelWatch};

@@ -14,14 +14,13 @@ use super::{
     ChannelWatch, Timing,
     delay::{DelayLine, LeadIn},
     ends::CallbackTime,
-    publisher::Follower,
     statistics::Load,
     threads::{POLL, Shared},
 };
-use crate::{Config, processor::flush_denormals, sanitize};
+use crate::{Config, Processor, processor::flush_denormals, sanitize};
 
-/// The most frames in a tap's block.
-const BLOCK_FRAMES: usize = 4096;
+/// The most frames in a tap's block. At the lowest rate they are shorter than the pause between two turns.
+const BLOCK_FRAMES: usize = 2048;
 
 /// All the callbacks of one end.
 #[derive(Default)]
@@ -33,7 +32,7 @@ pub(super) struct CallbackLog {
 
 pub(super) struct Monitor {
     shared: Arc<Shared>,
-    follower: Follower,
+    processor: Processor,
     audio: HeapCons<f32>,
     /// From the input and from the output.
     times: [HeapCons<CallbackTime>; 2],
@@ -50,13 +49,13 @@ pub(super) struct Monitor {
 impl Monitor {
     pub fn new(
         shared: Arc<Shared>,
-        follower: Follower,
+        processor: Processor,
         audio: HeapCons<f32>,
         times: [HeapCons<CallbackTime>; 2],
     ) -> Self {
         let config = &shared.config;
         Self {
-            follower,
+            processor,
             audio,
             times,
             watch: ChannelWatch::new(config.channels, config.rate),
@@ -77,6 +76,7 @@ impl Monitor {
         }
         self.drain();
         self.send_silence(self.shared.config.delay_frames());
+        self.shared.meters.lock().finish(&mut self.processor);
         self.shared.events.send_faults(self.watch.finish());
     }
 
@@ -88,8 +88,8 @@ impl Monitor {
             let (raw, separated) = (&mut self.raw[..frames * channels], &mut self.separated[..frames * sources]);
             self.audio.pop_slice(raw);
             sanitize(raw);
-            self.follower.process(raw, separated);
-            flush_denormals(|| self.shared.meters.lock().observe(raw, separated));
+            self.processor.process_interleaved(raw, separated);
+            flush_denormals(|| self.shared.meters.lock().observe(raw, separated, &mut self.processor));
             self.shared.events.send_faults(self.watch.observe(raw));
             self.send(frames);
         }
@@ -109,7 +109,8 @@ impl Monitor {
         for frames in blocks(frames) {
             let raw = &mut self.raw[..frames * self.shared.config.channels];
             raw.fill(0.0);
-            self.follower.process(raw, &mut self.separated);
+            self.processor.process_interleaved(raw, &mut self.separated);
+            self.shared.meters.lock().follow(&mut self.processor);
             self.send(frames);
         }
     }

@@ -71,7 +71,7 @@ impl Default for Level {
 pub struct SourceStatus {
     /// Its level.
     pub level: Level,
-    /// Whether its source is sounding, as against noise or another's bleed.
+    /// Whether it is in a [`Turn`](crate::Turn): its source is sounding, as against noise or another's bleed.
     pub active: bool,
     /// Whether it is left out of playback.
     pub muted: bool,

@@ -1,11 +1,9 @@
-//! The learner and the filter in lockstep, for files and pipes.
+//! A trainer and a processor in lockstep, for files and pipes.
 
-use super::{
-    ChannelWatch, Event, Setup, SetupError, Status, delay::LeadIn, event::Events, meters::Meters, trainer::Trainer,
-};
-use crate::{Config, Filter, Layout, Unmixer, learn::State, processor::flush_denormals, sanitize};
+use super::{ChannelWatch, Event, Setup, SetupError, Status, Trainer, delay::LeadIn, meters::Meters};
+use crate::{Config, Filter, Processor, Turn, learn::State, processor::flush_denormals, sanitize};
 
-/// The most frames that are handled at a time: few enough to stay in the cache.
+/// The most frames that are handled at a time: few enough to stay in the cache, and to hold one turn of a track.
 const PIECE_FRAMES: usize = 1024;
 
 /// The live engine on one thread: frames in, frames out.
@@ -28,14 +26,10 @@ const PIECE_FRAMES: usize = 1024;
 /// ```
 pub struct Stream {
     config: Config,
-    layout: Layout,
-    /// None if the filter is frozen.
-    trainer: Option<Trainer>,
-    filter: Filter,
-    unmixer: Unmixer,
+    trainer: Trainer,
+    processor: Processor,
     meters: Meters,
     watch: ChannelWatch,
-    events: Events,
     frames: u64,
     lead_in: LeadIn,
     clean: Vec<f32>,
@@ -48,18 +42,14 @@ impl Stream {
     }
 
     /// A stream that starts from a filter, or with a learner of your own.
-    pub fn with(config: &Config, mut setup: Setup) -> Result<Self, SetupError> {
-        let (layout, filter) = setup.first_filter(config)?;
-        let (config, events) = (&layout.config().clone(), Events::new());
+    pub fn with(config: &Config, setup: Setup) -> Result<Self, SetupError> {
+        let mut trainer = Trainer::new(config, setup)?;
         Ok(Self {
-            config: config.clone(),
-            unmixer: Unmixer::new(&layout, layout.prepare(&filter)?, config.duck),
-            trainer: (!setup.frozen).then(|| Trainer::new(config, &layout, &events, setup.learner, setup.filter)),
-            layout,
-            filter,
+            config: trainer.config().clone(),
+            processor: trainer.processor(),
+            trainer,
             meters: Meters::new(config),
             watch: ChannelWatch::new(config.channels, config.rate),
-            events,
             frames: 0,
             lead_in: LeadIn { frames_left: config.delay_frames() },
             clean: Vec::new(),
@@ -90,8 +80,7 @@ impl Stream {
         );
         while !input.is_empty() {
             // A piece ends where the learner's block does, so a new filter always arrives at the same frame.
-            let room = self.trainer.as_ref().map_or(usize::MAX, Trainer::room);
-            let frames = (input.len().min(room) / channels).min(PIECE_FRAMES);
+            let frames = (input.len() / channels).min(self.trainer.frames_to_update()).min(PIECE_FRAMES);
             let (raw, separated);
             (raw, input) = input.split_at(frames * channels);
             (separated, output) = output.split_at_mut(frames * sources);
@@ -108,17 +97,21 @@ impl Stream {
     /// Appends the frames that the delay held back, so that the aligned output has the input's length. Call it once.
     pub fn finish(&mut self, output: &mut Vec<f32>) {
         let silence = vec![0.0; self.delay_frames() * self.config.channels];
-        self.append_aligned(&silence, output, |stream, input, output| stream.unmixer.process(input, output));
-        self.events.send_faults(self.watch.finish());
+        self.append_aligned(&silence, output, |stream, input, output| {
+            stream.processor.process_interleaved(input, output)
+        });
+        self.meters.finish(&mut self.processor);
+        self.trainer.events.send_faults(self.watch.finish());
     }
 
     /// The run as of the last frame.
     pub fn status(&self) -> Status {
+        let publisher = self.trainer.publisher.lock();
         Status {
-            state: self.trainer.as_ref().map_or(State::Settled, Trainer::state),
-            model: self.filter.model(),
-            taps: self.filter.taps(),
-            frozen: self.trainer.is_none(),
+            state: if publisher.is_frozen() { State::Settled } else { self.trainer.state() },
+            model: publisher.model(),
+            taps: publisher.taps(),
+            frozen: publisher.is_frozen(),
             microphones: self.meters.microphones(),
             sources: self.meters.sources(),
             ..Status::new(&self.config, self.frames)
@@ -127,12 +120,18 @@ impl Stream {
 
     /// What has happened since the last call, oldest first.
     pub fn take_events(&mut self) -> Vec<Event> {
-        self.events.receiver.try_iter().collect()
+        self.trainer.take_events()
+    }
+
+    /// The turns that have ended since the last call, in frames of the input. [`Stream::finish`] ends the open ones.
+    /// The last 4096 are kept until they are read.
+    pub fn take_turns(&mut self) -> Vec<Turn> {
+        self.meters.take_turns()
     }
 
     /// The latest filter.
     pub fn filter(&self) -> Filter {
-        self.filter.clone()
+        self.trainer.filter()
     }
 
     fn append_aligned(&mut self, input: &[f32], output: &mut Vec<f32>, process: fn(&mut Self, &[f32], &mut [f32])) {
@@ -145,15 +144,9 @@ impl Stream {
     fn process_piece(&mut self, raw: &[f32], separated: &mut [f32]) {
         raw.clone_into(&mut self.clean);
         sanitize(&mut self.clean);
-        self.unmixer.process(&self.clean, separated);
-        flush_denormals(|| self.meters.observe(&self.clean, separated));
-        self.events.send_faults(self.watch.observe(&self.clean));
-        if let Some(filter) = self.trainer.as_mut().and_then(|trainer| trainer.feed(&self.clean)) {
-            self.unmixer.offer(self.layout.prepare(&filter).expect("the trainer has checked it"));
-            if filter.model() != self.filter.model() {
-                self.events.send(Event::Model(filter.model()));
-            }
-            self.filter = filter;
-        }
+        self.processor.process_interleaved(&self.clean, separated);
+        flush_denormals(|| self.meters.observe(&self.clean, separated, &mut self.processor));
+        self.trainer.events.send_faults(self.watch.observe(&self.clean));
+        self.trainer.learn(&self.clean);
     }
 }

@@ -1,35 +1,29 @@
 //! Builds the threaded pipeline.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::AtomicBool},
     thread,
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use ringbuf::{HeapCons, HeapProd, HeapRb, traits::*};
 
 use super::{
     Controller, Input, Output, Setup, SetupError,
     event::Events,
     meters::Meters,
     monitor::{CallbackLog, Monitor},
-    publisher::Publisher,
+    ring::{BACKLOG_SECONDS, Count, ring},
     routing::Routing,
     statistics::Load,
     tap::Taps,
-    trainer::Trainer,
-    worker::Worker,
+    trainer::{FeedCounts, Publisher, Trainer},
+    worker,
 };
 use crate::{Config, learn::State};
 
 /// The audio that may wait for the output callback, in seconds: more than any device's buffer.
 const PLAYBACK_SECONDS: usize = 2;
-/// The audio that may wait for the worker or the monitor, in seconds: a learner's longest refit, with room to spare.
-const BACKLOG_SECONDS: usize = 6;
 /// The callback times that may wait for the monitor: seconds' worth at the smallest buffers.
 const QUEUED_TIMES: usize = 8192;
 /// How long the worker and the monitor sleep when they are idle. They poll, as waking them would take a system call.
@@ -73,17 +67,16 @@ pub fn start(config: &Config) -> Result<Pipeline, SetupError> {
 }
 
 /// As [`start`], but from a filter, or with a learner of your own.
-pub fn start_with(config: &Config, mut setup: Setup) -> Result<Pipeline, SetupError> {
-    let (layout, filter) = setup.first_filter(config)?;
-    let (config, events) = (layout.config(), Events::new());
-    let (publisher, [for_playback, for_monitor]) = Publisher::new(config, &layout, &events, filter, setup.frozen)?;
-    let trainer = Trainer::new(config, &layout, &events, setup.learner, setup.filter);
+pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError> {
+    let mut trainer = Trainer::new(config, setup)?;
+    let (feed, for_playback, for_monitor) = (trainer.feed(), trainer.processor(), trainer.processor());
     let shared = Arc::new(Shared {
-        config: config.clone(),
-        events,
+        config: trainer.config().clone(),
+        events: trainer.events.clone(),
         counts: Counts::default(),
+        feed_counts: feed.counts.clone(),
         stopping: AtomicBool::new(false),
-        publisher: Mutex::new(publisher),
+        publisher: trainer.publisher.clone(),
         learning: Mutex::new((trainer.state(), Load::default())),
         meters: Mutex::new(Meters::new(config)),
         callbacks: Mutex::default(),
@@ -92,32 +85,25 @@ pub fn start_with(config: &Config, mut setup: Setup) -> Result<Pipeline, SetupEr
 
     let audio_ring = |seconds| ring(seconds * config.rate as usize * config.channels);
     let (to_playback, playback_audio) = audio_ring(PLAYBACK_SECONDS);
-    let (to_worker, worker_audio) = audio_ring(BACKLOG_SECONDS);
     let (to_monitor, monitor_audio) = audio_ring(BACKLOG_SECONDS);
     let ((input_times, from_input), (output_times, from_output)) = (ring(QUEUED_TIMES), ring(QUEUED_TIMES));
     let (set_routing, routing) = triple_buffer::triple_buffer(&Routing::default());
     let (relearn, relearn_requests) = crossbeam_channel::bounded(1);
 
-    let worker = Worker::new(shared.clone(), trainer, worker_audio, relearn_requests);
+    let for_worker = shared.clone();
     let monitor = Monitor::new(shared.clone(), for_monitor, monitor_audio, [from_input, from_output]);
     let named = |name: &str| thread::Builder::new().name(name.to_owned());
     // The worker is never joined: a learner that is busy or stuck must not hold up the end of a recording.
-    named("unbraid-worker").spawn(|| worker.run()).map_err(SetupError::Thread)?;
+    named("unbraid-worker")
+        .spawn(move || worker::run(&for_worker, trainer, &relearn_requests))
+        .map_err(SetupError::Thread)?;
     let monitor = named("unbraid-monitor").spawn(|| monitor.run()).map_err(SetupError::Thread)?;
 
     Ok(Pipeline {
-        input: Input::new(shared.clone(), [to_playback, to_worker, to_monitor], input_times),
+        input: Input::new(shared.clone(), feed, [to_playback, to_monitor], input_times),
         output: Output::new(shared.clone(), playback_audio, for_playback, routing, output_times),
         controller: Controller::new(shared, set_routing, relearn, monitor),
     })
-}
-
-/// A ring that has been written once, so that no callback is the first to touch a page of it.
-fn ring<T: Default>(capacity: usize) -> (HeapProd<T>, HeapCons<T>) {
-    let mut ring = HeapRb::new(capacity);
-    ring.push_iter(std::iter::repeat_with(|| std::hint::black_box(T::default())));
-    ring.clear();
-    ring.split()
 }
 
 /// What the threads of a run have in common. Callbacks use only `config` and `counts`.
@@ -125,8 +111,9 @@ pub(super) struct Shared {
     pub config: Config,
     pub events: Events,
     pub counts: Counts,
+    pub feed_counts: Arc<FeedCounts>,
     pub stopping: AtomicBool,
-    pub publisher: Mutex<Publisher>,
+    pub publisher: Arc<Mutex<Publisher>>,
     pub learning: Mutex<(State, Load)>,
     pub meters: Mutex<Meters>,
     pub callbacks: Mutex<[CallbackLog; 2]>,
@@ -145,31 +132,6 @@ pub(super) struct Counts {
     pub lost_in_input: Count,
     pub lost_in_playback: Count,
     pub lost_in_taps: Count,
-    /// The frames that did not fit in the monitor's ring, and in the worker's.
+    /// The frames that did not fit in the monitor's ring.
     pub missed_by_monitor: Count,
-    pub missed_by_worker: Count,
-    /// The frames that the worker threw away to catch up.
-    pub skipped_by_worker: Count,
-    /// How many frames had gone into the worker's ring at the latest gap in the input.
-    pub latest_gap: Count,
-}
-
-/// A number of frames. No other memory is handed over by way of it, so it needs no ordering.
-#[derive(Default)]
-pub(super) struct Count(AtomicU64);
-
-impl Count {
-    pub fn add(&self, frames: u64) {
-        if frames > 0 {
-            self.0.fetch_add(frames, Relaxed);
-        }
-    }
-
-    pub fn set(&self, frames: u64) {
-        self.0.store(frames, Relaxed);
-    }
-
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
 }

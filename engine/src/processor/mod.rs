@@ -2,20 +2,26 @@
 //!
 //! ```text
 //! microphones ─► guard ─► convolver ─► Wiener stage ─► limiter ─► ducker ─► tracks
+//!                                                         └─► activity
 //! ```
 
 mod activity;
 mod convolver;
+mod ducker;
+mod follower;
 mod guard;
 mod layout;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod unmixer;
 mod wiener;
 
-pub(crate) use activity::Activity;
-pub use activity::Ducker;
+pub use ducker::Ducker;
+pub use follower::Processor;
+pub(crate) use follower::Slot;
 pub(crate) use guard::flush_denormals;
 pub use guard::{Limiter, sanitize};
 pub use layout::{FilterError, Layout, Prepared};
+pub use turns::{Turn, TurnFinder};
 pub use unmixer::Unmixer;

@@ -187,3 +187,40 @@ fn filters_that_do_not_fit_are_refused() {
     assert_eq!(refusal(two_stages(&Config { latency_ms: 20.0, ..config.clone() }, 99, 1)), Some(FilterError::Latency));
     assert_eq!(refusal(Filter::Gains(DMatrix::repeat(2, 2, f32::NAN))), Some(FilterError::NotFinite));
 }
+
+#[test]
+fn after_a_reset_the_last_filter_sounds_as_it_would_from_the_start() {
+    let config = Config { duck: true, ..Config::new(2, 16_000) };
+    let (layout, input) = (Layout::new(&config), noise(2 * 9000, 7));
+    let filters = [Filter::pass_through(2, 2), random_fir(&config, 5000, 1), two_stages(&config, 5000, 2)];
+    // The reset finds the new filter waiting, warming up, fading in and in use.
+    for frames in [0, 1, 300, 700, 1100, 1500, 9000] {
+        for (old, new) in [(0, 2), (2, 1), (1, 0), (2, 2)].map(|(old, new)| (&filters[old], &filters[new])) {
+            let (mut unmixer, mut output) = (Unmixer::new(&layout, layout.prepare(old).unwrap(), true), input.clone());
+            unmixer.process(&input[2..], &mut output);
+            unmixer.offer(layout.prepare(new).unwrap());
+            unmixer.process(&input[..2 * frames], &mut output);
+            unmixer.reset();
+            unmixer.process(&input, &mut output);
+            assert!(output == run(&config, &input, &[9000], &[(0, new)]), "after {frames} frames");
+        }
+    }
+}
+
+#[test]
+fn a_crossfade_between_gains_and_a_plain_fir_keeps_the_level() {
+    for latency_ms in [10.0, 128.0] {
+        let config = Config { latency_ms, ..Config::new(2, 16_000) };
+        let (gains, input) = (Filter::pass_through(2, 2), noise(2 * 24_000, 8));
+        let fir = Filter::Fir(SavedFilter::new(&config, gains.clone()).impulse_responses());
+        let output = run(&config, &input, ODD_BLOCKS, &[(0, &gains), (4000, &fir), (14_000, &gains)]);
+        assert_is_direct_convolution(&config, &gains, &input, &output, 0);
+    }
+}
+
+#[test]
+fn tracks_beyond_the_microphones_are_silent_until_something_is_learnt() {
+    let (config, input) = (Config { sources: 3, ..Config::new(2, 16_000) }, noise(2 * 1000, 9));
+    let output = run(&config, &input, ODD_BLOCKS, &[(0, &Filter::pass_through(3, 2))]);
+    assert!(output[3 * 160..].chunks(3).zip(input.chunks(2)).all(|(y, x)| y == [x[0], x[1], 0.0]));
+}

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Ducker, Layout, Limiter, Prepared, convolver::Convolver, flush_denormals, layout::TICK, sanitize, wiener::Wiener,
+    Layout, Limiter, Prepared, activity::Activity, convolver::Convolver, ducker::Faders, flush_denormals, layout::TICK,
+    sanitize, wiener::Wiener,
 };
 use crate::Config;
 
@@ -20,8 +21,9 @@ pub struct Unmixer {
     late: Vec<[f32; TICK]>,
     convolver: Convolver,
     wiener: Option<Wiener>,
-    ducker: Option<Ducker>,
     limiter: Limiter,
+    pub(crate) activity: Activity,
+    faders: Option<Faders>,
 }
 
 impl Unmixer {
@@ -37,7 +39,8 @@ impl Unmixer {
             late: vec![[0.0; TICK]; sources],
             convolver: Convolver::new(layout, filter),
             wiener: (layout.config.wiener_hop_frames() > 0).then(|| Wiener::new(&layout.config)),
-            ducker: duck.then(|| Ducker::new(sources, rate)),
+            activity: Activity::new(sources, rate),
+            faders: duck.then(|| Faders::new(sources, rate)),
             limiter: Limiter::new(channels, sources, rate),
         }
     }
@@ -55,7 +58,8 @@ impl Unmixer {
         self.convolver.reset();
         self.wiener.iter_mut().for_each(Wiener::reset);
         self.limiter.reset();
-        self.ducker.iter_mut().for_each(Ducker::reset);
+        self.activity.reset();
+        self.faders.iter_mut().for_each(Faders::reset);
     }
 
     /// Filters as many whole frames as both slices have.
@@ -83,8 +87,9 @@ impl Unmixer {
                     frames.for_each(|((frame, sample), late)| frame[source] = sample + late);
                 }
                 self.limiter.process(clean, output);
-                if let Some(ducker) = &mut self.ducker {
-                    ducker.process(output);
+                match &mut self.faders {
+                    Some(faders) => faders.process(&mut self.activity, output),
+                    None => self.activity.observe(output),
                 }
                 done += count;
             }

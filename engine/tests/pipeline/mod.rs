@@ -1,6 +1,7 @@
 //! The lockstep stream and the threaded pipeline, mostly with learners that follow a script.
 
 mod commands;
+mod hosted;
 mod lockstep;
 mod real_time;
 mod saved;

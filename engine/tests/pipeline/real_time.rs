@@ -131,8 +131,10 @@ fn a_run_without_an_output_loses_nothing_and_a_gap_reaches_the_learner() {
     let Pipeline { mut input, output, controller } = start_with(&stereo(), setup).unwrap();
     drop(output);
     input.push(&panned(3).mixture);
+    // The halves on the two sides of the gap must not make a block.
+    input.push(&[0.0; BLOCK]);
     input.gap(7);
-    input.push(&[0.0; 2 * BLOCK]);
+    input.push(&[0.0; BLOCK]);
     wait_until(|| told.skips.load(SeqCst) == 1);
     assert_eq!(told.blocks.load(SeqCst), 3 * RATE / BLOCK);
     assert_eq!(controller.statistics().lost, Lost { input: 7, ..Lost::default() });

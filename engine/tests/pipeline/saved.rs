@@ -1,4 +1,4 @@
-use unbraid::{LoadError, Method, MismatchError, SavedFilter};
+use unbraid::{LoadError, Method, MismatchError, SavedFilter, Stream};
 
 use super::*;
 
@@ -14,6 +14,20 @@ fn version_1_files_open_and_are_written_byte_for_byte() {
     for (saved, bytes) in [(gains, GAINS_V1), (fir, FIR_V1)] {
         assert_eq!(SavedFilter::read(bytes).unwrap(), saved);
         assert_eq!(saved.to_bytes(), bytes);
+    }
+}
+
+#[test]
+fn a_version_1_fir_sounds_as_its_taps_say_and_keeps_the_run_linear() {
+    let saved = SavedFilter::read(FIR_V1).unwrap();
+    assert!(saved.adopt(&stereo()).unwrap().linear);
+    for (filter, delay) in [(saved.filter, 32), (echoing(160, 300), 160)] {
+        let (config, taps) = (Config { latency_ms: delay as f64 / 16.0, ..stereo() }, filter.taps());
+        let mut stream = Stream::with(&config, Setup { filter: Some(filter), ..Setup::default() }).unwrap();
+        let [mut impulse, mut output, mut wanted] = [(); 3].map(|()| vec![0.0; 2 * 400]);
+        (impulse[0], wanted[2 * delay], wanted[2 * taps - 1]) = (1.0, 1.0, 0.1);
+        stream.process(&impulse, &mut output);
+        assert!(stream.config().linear && output.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-6));
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use unbraid::{
-    ChannelFault, ChannelWatch, Config, Filter,
+    ChannelFault, ChannelWatch, Config, Ducker, Filter, TurnFinder,
     offline::{self, Recording, Sink},
 };
 
@@ -61,6 +61,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     engine.check()?;
     let filters = filters.open(engine, files.writing.force, &files.inputs)?;
     let report = files.report.open(files.writing.force, &files.inputs)?;
+    let turns_file = files.turns.open(files.writing.force, &files.inputs)?;
     let inputs = files.open()?;
     let rate = inputs.iter().map(|input| input.spec.rate).max().expect("an input is required");
     // What the headers already rule out is refused before any input is decoded.
@@ -85,14 +86,28 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
 
     let bar = console.progress("Separating", Some(STEPS));
     let comparison = report.as_ref().map(|_| Comparison::new(&config));
-    let mut sink = Destination { output, bar, takes: &takes, config: &config, frames: 0, comparison, failure: None };
+    // The turns are found before the tracks are ducked, so that is done here and not in the engine.
+    let (turns, ducker) =
+        (TurnFinder::new(config.sources, rate), config.duck.then(|| Ducker::new(config.sources, rate)));
+    let config = Config { duck: false, ..config };
+    let mut sink = Destination {
+        output,
+        bar,
+        takes: &takes,
+        config: &config,
+        frames: 0,
+        turns,
+        ducker,
+        comparison,
+        failure: None,
+    };
     let (setup, wants_filter) = (filters.setup(), filters.wants_last_filter());
     let summary = match &setup.filter {
         None => offline::separate(&config, &takes, &mut sink, wants_filter).map_err(Into::into),
         Some(filter) if setup.frozen => seeded::frozen(&config, filter, &takes, &mut sink),
         Some(filter) => seeded::refitted(&config, filter, &takes, &mut sink, wants_filter, &scratch),
     };
-    let Destination { output, bar, comparison, failure, .. } = sink;
+    let Destination { output, bar, turns, comparison, failure, .. } = sink;
     drop(bar);
     let summary = summary.map_err(|error| failure.unwrap_or(error))?;
     let paths = output.finish()?;
@@ -100,10 +115,14 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     summary.notes.iter().for_each(|note| console.note(note));
     let written = Written::new(&paths, &config, takes.frames() as u64, summary.model, started);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
+    let turns = turns.finish();
+    turns_file.map_or(Ok(()), |file| file.write(&turns, rate, console))?;
     filters.save(&config, summary.filter.unwrap_or(Filter::pass_through(config.sources, config.channels)), console)?;
     if let Some((report, mut comparison)) = report.zip(comparison) {
         changes_seconds.iter().for_each(|&seconds| comparison.mark(seconds, "the mixing changed"));
-        report.write(written.page("separate", &files.inputs, &summary.notes, &comparison)?, console)?;
+        let mut page = written.page("separate", &files.inputs, &summary.notes, &comparison)?;
+        page.timeline(&turns, &config, takes.frames() as u64);
+        report.write(page, console)?;
     }
     console.summary(&Figures { written: &written, changes_seconds, inputs: placements }, &written)
 }
@@ -141,6 +160,8 @@ struct Destination<'a> {
     config: &'a Config,
     /// The frames written so far.
     frames: usize,
+    turns: TurnFinder,
+    ducker: Option<Ducker>,
     comparison: Option<Comparison>,
     /// Why a write failed, with the causes that an `io::Error` cannot carry.
     failure: Option<anyhow::Error>,
@@ -149,7 +170,9 @@ struct Destination<'a> {
 impl Sink for Destination<'_> {
     fn write(&mut self, interleaved: &[f32]) -> io::Result<()> {
         exit::unless_interrupted()?;
-        let frames = interleaved.len() / self.config.sources;
+        let (frames, interleaved) = (interleaved.len() / self.config.sources, &mut interleaved.to_vec());
+        self.turns.push(interleaved);
+        self.ducker.iter_mut().for_each(|ducker| ducker.process(interleaved));
         if let Some(comparison) = &mut self.comparison {
             let mut microphones = vec![0.0; frames * self.config.channels];
             self.takes.read(self.frames, &mut microphones)?;

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use anyhow::Result;
 use unbraid::{
-    Config, Filter, Model, Setup, Stream,
+    Config, Event, Filter, Model, Setup, Stream,
     nalgebra::DMatrix,
     numerics::best_assignment,
     offline::{self, Recording, Sink, Summary},
@@ -31,7 +31,10 @@ pub fn frozen(config: &Config, filter: &Filter, recording: &dyn Recording, sink:
     separated.clear();
     stream.finish(&mut separated);
     sink.write(&separated)?;
-    Ok(Summary { model: filter.model(), filter: Some(filter.clone()), ..Summary::default() })
+    let events = stream.take_events().into_iter();
+    let notes =
+        events.filter(|event| matches!(event, Event::MoreTalkers { .. })).map(|event| event.to_string()).collect();
+    Ok(Summary { model: filter.model(), filter: Some(stream.filter()), notes, ..Summary::default() })
 }
 
 /// Separates afresh, and gives that in the order of the filter's outputs, unless the filter does better, as on a
@@ -54,8 +57,9 @@ pub fn refitted(
     frozen(config, filter, recording, &mut rivals)?;
 
     if summary.model == Model::PassThrough || rivals.overlaps[0].db() < rivals.overlaps[1].db() {
-        let notes = vec!["nothing better than the saved filter was learnt, so it was used as it is".into()];
-        return Ok(Summary { notes, ..frozen(config, filter, recording, sink)? });
+        let mut summary = frozen(config, filter, recording, sink)?;
+        summary.notes.push("nothing better than the saved filter was learnt, so it was used as it is".into());
+        return Ok(summary);
     }
     let order = best_assignment(sources, sources, |saved, fresh| rivals.products[(saved, fresh)].abs());
     for_each_block(&fresh, sources, |_, block| {

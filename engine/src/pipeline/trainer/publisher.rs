@@ -1,11 +1,8 @@
-//! Hands the latest filter to the threads that apply it.
+//! Hands the latest filter to the processors.
 
 use std::sync::Arc;
 
-use super::{Event, event::Events};
-use crate::{Config, Filter, FilterError, Layout, Model, Prepared, Unmixer};
-
-type Slot = Option<Arc<Prepared>>;
+use crate::{Event, Filter, FilterError, Layout, Model, Prepared, Processor, pipeline::event::Events, processor::Slot};
 
 /// A learner's filter, and the input frame up to which it had listened.
 struct Learnt {
@@ -13,47 +10,47 @@ struct Learnt {
     at: Option<u64>,
 }
 
-/// Decides which filter is in use. The worker and the controller share it under a lock, so that a swap or a freeze
+/// Decides which filter is in use. The trainer and the controller share it under a lock, so that a swap or a freeze
 /// does not wait for a busy learner.
-pub(super) struct Publisher {
+pub(in crate::pipeline) struct Publisher {
     layout: Layout,
     events: Events,
-    followers: Vec<triple_buffer::Input<Slot>>,
+    processors: Vec<triple_buffer::Input<Slot>>,
+    prepared: Arc<Prepared>,
     /// In the learner's order of outputs, which `order` turns into the listener's.
     in_use: Learnt,
     order: Vec<usize>,
     frozen: bool,
     /// A filter that arrived during a freeze. The learner takes it to be in use, so it follows the thaw.
     withheld: Option<Learnt>,
+    told_of_talkers: bool,
     pub published: u64,
 }
 
 impl Publisher {
-    /// A publisher, and the followers for playback and for the monitor.
-    pub fn new(
-        config: &Config,
-        layout: &Layout,
-        events: &Events,
-        filter: Filter,
-        frozen: bool,
-    ) -> Result<(Self, [Follower; 2]), FilterError> {
-        let (first, mut inputs) = (layout.prepare(&filter)?, Vec::new());
-        let followers = [(); 2].map(|()| {
-            let (input, latest) = triple_buffer::triple_buffer(&None);
-            inputs.push(input);
-            Follower { unmixer: Unmixer::new(layout, first.clone(), config.duck), latest }
-        });
-        let publisher = Self {
+    /// A publisher whose first filter is `filter`.
+    pub fn new(layout: &Layout, events: &Events, filter: Filter, frozen: bool) -> Result<Self, FilterError> {
+        let mut publisher = Self {
             layout: layout.clone(),
             events: events.clone(),
-            followers: inputs,
+            processors: Vec::new(),
+            prepared: layout.prepare(&filter)?,
             in_use: Learnt { filter, at: None },
-            order: (0..config.sources).collect(),
+            order: (0..layout.config().sources).collect(),
             frozen,
             withheld: None,
+            told_of_talkers: false,
             published: 0,
         };
-        Ok((publisher, followers))
+        publisher.tell_of_talkers();
+        Ok(publisher)
+    }
+
+    /// A processor that starts with the filter in use, and follows.
+    pub fn processor(&mut self) -> Processor {
+        let (input, latest) = triple_buffer::triple_buffer(&None);
+        self.processors.push(input);
+        Processor::new(&self.layout, self.prepared.clone(), latest)
     }
 
     pub fn filter(&self) -> Filter {
@@ -86,6 +83,7 @@ impl Publisher {
             }
             self.in_use = learnt;
             self.published += 1;
+            self.tell_of_talkers();
             self.publish();
         }
     }
@@ -96,28 +94,18 @@ impl Publisher {
     }
 
     fn publish(&mut self) {
-        let prepared = self.layout.prepare_learnt(&self.filter(), self.in_use.at).expect("it was checked on arrival");
-        for follower in &mut self.followers {
-            follower.write(Some(prepared.clone()));
+        self.prepared = self.layout.prepare_learnt(&self.filter(), self.in_use.at).expect("it was checked on arrival");
+        for processor in &mut self.processors {
+            processor.write(Some(self.prepared.clone()));
             // The slot that comes back holds a filter that was retired, or was never taken.
-            *follower.input_buffer_mut() = None;
+            *processor.input_buffer_mut() = None;
         }
     }
-}
 
-/// An audio path that follows the publisher. It neither waits nor frees: a retired filter goes back in the slot that
-/// the new one came in.
-pub(super) struct Follower {
-    pub unmixer: Unmixer,
-    latest: triple_buffer::Output<Slot>,
-}
-
-impl Follower {
-    pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
-        if self.latest.update() {
-            let slot = self.latest.output_buffer_mut();
-            *slot = slot.take().and_then(|filter| self.unmixer.offer(filter));
+    /// Once is enough: the remedy takes a new run.
+    fn tell_of_talkers(&mut self) {
+        if self.in_use.filter.has_more_talkers_than_tracks() && !std::mem::replace(&mut self.told_of_talkers, true) {
+            self.events.send(Event::MoreTalkers { tracks: self.order.len() });
         }
-        self.unmixer.process(input, output);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use super::{Event, event::Events};
 use crate::{
-    Config, FULL_FIR_MS, Filter, Layout,
+    Config, Event, FULL_FIR_MS, Filter, Layout,
     learn::{self, Learner, State},
+    pipeline::event::Events,
     processor::flush_denormals,
     sanitize,
 };
@@ -13,7 +13,7 @@ use crate::{
 /// How often a built-in learner is started afresh after a panic. One that keeps failing is left stopped.
 const RESTARTS: usize = 3;
 
-pub(super) struct Trainer {
+pub(super) struct Supervisor {
     config: Config,
     layout: Layout,
     events: Events,
@@ -30,15 +30,10 @@ pub(super) struct Trainer {
     state: State,
 }
 
-impl Trainer {
-    pub fn new(
-        config: &Config,
-        layout: &Layout,
-        events: &Events,
-        learner: Option<Box<dyn Learner>>,
-        filter: Option<Filter>,
-    ) -> Self {
-        let mut trainer = Self {
+impl Supervisor {
+    pub fn new(layout: &Layout, events: &Events, learner: Option<Box<dyn Learner>>, filter: Option<Filter>) -> Self {
+        let config = layout.config();
+        let mut supervisor = Self {
             config: config.clone(),
             layout: layout.clone(),
             events: events.clone(),
@@ -51,15 +46,15 @@ impl Trainer {
             told_of_length: false,
             state: State::default(),
         };
-        trainer.install(learner.unwrap_or_else(|| learn::learner(config)));
-        trainer
+        supervisor.install(learner.unwrap_or_else(|| learn::learner(config)));
+        supervisor
     }
 
     pub fn state(&self) -> State {
         self.state
     }
 
-    /// The most samples that the next call to [`Trainer::feed`] may have.
+    /// The most samples that the next call to [`Supervisor::feed`] may have.
     pub fn room(&self) -> usize {
         self.block_samples - self.block.len()
     }
