@@ -44,6 +44,7 @@ pub mod batch;
 mod config;
 #[cfg(feature = "devices")]
 pub mod devices;
+pub mod echo;
 pub mod learn;
 pub mod loopback;
 pub mod measure;

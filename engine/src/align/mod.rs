@@ -3,19 +3,29 @@
 //! Each device starts when its button is pressed and counts time by its own crystal. A FIR filter needs the
 //! microphones to stay within a fraction of a sample of each other, which 50 ppm undoes in a second. [`find_timings`]
 //! measures each track's start and clock from the sound that the microphones share, and [`Retimed`] removes them.
+//! A recorder may also pause or drop frames, and a wireless microphone change its delay. [`find_slips`] and
+//! [`find_steps`] find where, and [`Spliced`] undoes it.
 
+mod channel;
 mod drift;
+mod follow;
 mod onsets;
-mod probes;
+pub(crate) mod pair;
+pub(crate) mod probes;
 mod retimed;
+mod slips;
+mod spliced;
 
 use std::io;
 
 use serde::Serialize;
 
+pub use channel::Channel;
 pub use retimed::Retimed;
+pub use slips::{find_slips, find_steps};
+pub use spliced::{Slip, Spliced, Splices};
 
-use crate::offline::Recording;
+use crate::{echo, offline::Recording};
 
 /// The largest difference between two clocks that is found, in parts per million.
 pub const MAX_DRIFT_PPM: f64 = 500.0;
@@ -53,7 +63,8 @@ impl Timing {
 }
 
 /// The timing of each track on a timeline of `rate` frames per second, which has the first track's clock and start.
-/// `None` is a track that shares no sound with the others. Tracks that are in step get exactly the default.
+/// `None` is a track that shares no sound with the others. Tracks that are in step get exactly the default,
+/// and so does the start of one that only holds an [`echo`] of another.
 ///
 /// Memory is bounded but for 100 values per second, which are needed only when the starts differ.
 pub fn find_timings(tracks: &[Track], rate: u32) -> io::Result<Vec<Option<Timing>>> {
@@ -87,7 +98,7 @@ fn place(reference: &Retimed, track: Track) -> io::Result<Option<Timing>> {
     if let Some(timing) = refine(reference, track, reference.timing)? {
         return Ok(Some(timing));
     }
-    for seconds in onsets::likely_starts(reference.track, track)? {
+    for seconds in onsets::likely_starts(&onsets::of(reference.track)?, &onsets::of(track)?) {
         let start = reference.timing.start + (seconds * f64::from(reference.rate)) as isize;
         if let Some(timing) = refine(reference, track, Timing { start, ..reference.timing })? {
             return Ok(Some(timing));
@@ -110,7 +121,17 @@ fn refine(reference: &Retimed, track: Track, rough: Timing) -> io::Result<Option
     // Different starts already show that there are two devices, so their drift needs less proof.
     let parts = if starts_apart(at_slope(slope)) { 2 } else { 4 };
     let timing = if spectra.is_steady(slope, parts) { at_slope(slope) } else { at_slope(0.0) };
-    Ok(Some(if starts_apart(timing) { timing } else { Timing { start: reference.timing.start, ..timing } }))
+    let in_step = Timing { start: reference.timing.start, ..timing };
+    Ok(Some(if starts_apart(timing) && !is_echo(reference, track, timing)? { timing } else { in_step }))
+}
+
+/// Whether this timing would only line a sound up with its echo, in tracks that were in step.
+fn is_echo(reference: &Retimed, track: Track, timing: Timing) -> io::Result<bool> {
+    let lag_seconds = (reference.timing.start - timing.start) as f64 / f64::from(reference.rate);
+    let mut tracks = [(reference.track, reference.timing), (track, timing)]
+        .map(|(track, timing)| Retimed::new(track, reference.rate, timing));
+    tracks.rotate_left(usize::from(lag_seconds < 0.0));
+    Ok(echo::DELAYS_SECONDS.contains(&lag_seconds.abs()) && echo::is_one_way(&pair::Pair::of(tracks), 0)?)
 }
 
 #[cfg(test)]

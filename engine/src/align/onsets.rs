@@ -6,19 +6,23 @@ use super::{Retimed, Timing, Track};
 use crate::numerics::convolve;
 
 /// The values of an envelope per second.
-const ENVELOPE_RATE: usize = 100;
+pub const ENVELOPE_RATE: usize = 100;
 /// An envelope follows the sound around half of this frequency, in Hz, where speech is above both rumble and hiss.
 const DECIMATED_HZ: usize = 3000;
 /// How many offsets are offered. The waveforms decide among them.
 const CANDIDATES: usize = 4;
 
-/// How long after `reference` the `track` may have started, in seconds, likeliest first.
-pub fn likely_starts(reference: Track, track: Track) -> io::Result<Vec<f64>> {
+/// A track's onsets and ends of sounds, at [`ENVELOPE_RATE`].
+pub fn of(track: Track) -> io::Result<Vec<f32>> {
+    Ok(changes(&envelope(track)?))
+}
+
+/// How long after `reference` the `track` may have started, in seconds, likeliest first. Both are onsets.
+pub fn likely_starts(reference: &[f32], track: &[f32]) -> Vec<f64> {
     /// Peaks nearer than this, in values, lead to the same result.
     const SAME_PEAK: usize = 8;
-    let (reference, mut reversed) = (changes(&envelope(reference)?), changes(&envelope(track)?));
-    reversed.reverse();
-    let mut correlation = convolve(&reference, &reversed);
+    let reversed: Vec<f32> = track.iter().rev().copied().collect();
+    let mut correlation = convolve(reference, &reversed);
     let mut starts = Vec::new();
     while starts.len() < CANDIDATES
         && let Some(peak) = (0..correlation.len()).max_by(|&a, &b| correlation[a].total_cmp(&correlation[b]))
@@ -27,7 +31,7 @@ pub fn likely_starts(reference: Track, track: Track) -> io::Result<Vec<f64>> {
         starts.push((peak as f64 + 1.0 - reversed.len() as f64) / ENVELOPE_RATE as f64);
         correlation.iter_mut().take(peak + SAME_PEAK).skip(peak.saturating_sub(SAME_PEAK)).for_each(|x| *x = 0.0);
     }
-    Ok(starts)
+    starts
 }
 
 /// Whether the track's first `seconds` hold anything but silence or the steady noise that it has throughout.

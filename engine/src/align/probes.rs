@@ -7,7 +7,7 @@ use realfft::{RealFftPlanner, RealToComplex, num_complex::Complex32};
 use super::{ACOUSTIC_SECONDS, MAX_DRIFT_PPM, Retimed};
 
 /// The least length of a probe, in seconds: longer than most echoes, and short enough for drift not to smear it.
-const PROBE_SECONDS: f64 = 0.5;
+pub const PROBE_SECONDS: f64 = 0.5;
 /// The most probes, whatever the length. It bounds the time and the memory.
 const PROBES: usize = 96;
 /// The band that is compared, in Hz: what speech has at any rate, and above mains hum.
@@ -128,7 +128,7 @@ pub fn window(frames: usize, ramp: usize) -> Vec<f32> {
 /// Cross-spectra with the phase transform (Knapp and Carter, 1976): every frequency counts alike.
 pub struct Whitener {
     fft: Arc<dyn RealToComplex<f32>>,
-    bins: Range<usize>,
+    pub bins: Range<usize>,
 }
 
 impl Whitener {
@@ -149,7 +149,8 @@ impl Whitener {
         Ok(cross)
     }
 
-    fn phases(&self, (track, window): (&Retimed, &[f32]), middle: isize) -> io::Result<Vec<Complex32>> {
+    /// X / |X| over the same bins, for a stretch that is centred on `middle`.
+    pub fn phases(&self, (track, window): (&Retimed, &[f32]), middle: isize) -> io::Result<Vec<Complex32>> {
         /// Bins this far below the strongest hold only leakage and rounding, and fade out.
         const FLOOR: f32 = 1e-4;
         let mut samples = track.mono(middle - window.len() as isize / 2, window.len())?;

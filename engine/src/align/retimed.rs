@@ -50,7 +50,7 @@ impl<'a> Retimed<'a> {
     }
 
     /// The sum of the channels.
-    pub(super) fn mono(&self, start: isize, frames: usize) -> io::Result<Vec<f32>> {
+    pub(crate) fn mono(&self, start: isize, frames: usize) -> io::Result<Vec<f32>> {
         let mut interleaved = vec![0.0; frames * self.track.channels];
         self.read_from(start, &mut interleaved)?;
         sanitize(&mut interleaved);

@@ -11,6 +11,10 @@ const FRAMES: usize = 24 * RATE as usize;
 
 /// Two people who take turns, each 0.3 m from a microphone, and the first `lean` metres nearer the table's edge.
 fn podcast(lean: f64) -> Scene {
+    in_turns(lean, 3)
+}
+
+fn in_turns(lean: f64, turn_seconds: usize) -> Scene {
     let room = Room {
         microphones: vec![[1.8, 1.6, 1.1], [2.9, 1.7, 1.1]],
         seats: vec![[1.52 + lean, 1.55 + 2.0 * lean, 1.2], [3.18, 1.75, 1.2]],
@@ -18,7 +22,7 @@ fn podcast(lean: f64) -> Scene {
         ..Room::around_a_table(2, 2)
     };
     let voices = [0, 1].map(|talker| {
-        let speaks = |frame: usize| frame / (3 * RATE as usize) % 2 == talker;
+        let speaks = |frame: usize| frame / (turn_seconds * RATE as usize) % 2 == talker;
         let voice = speech_like(talker as u64, RATE, FRAMES).into_iter().enumerate();
         voice.map(|(frame, x)| if speaks(frame) { x } else { 0.0 }).collect::<Vec<_>>()
     });
@@ -103,4 +107,75 @@ fn the_timeline_starts_early_only_to_keep_sound() {
     let first = |other: &[f32]| first_frame(&[track(&mono(&voice), RATE), track(&mono(other), RATE)], &timings, RATE);
     assert_eq!(first(&voice).unwrap(), -32_000);
     assert_eq!(first(&[&[0.0; 32_000], &voice[..]].concat()).unwrap(), 0);
+}
+
+const SECOND: usize = RATE as usize;
+
+fn without(samples: &[f32], missing: std::ops::Range<usize>) -> Vec<f32> {
+    [&samples[..missing.start], &samples[missing.end..]].concat()
+}
+
+/// The tracks on one timeline, and their splices.
+fn repaired(recorded: &[Vec<f32>]) -> (Vec<Vec<f32>>, Vec<Splices>) {
+    let recordings: Vec<_> = recorded.iter().map(|samples| mono(samples)).collect();
+    let tracks: Vec<_> = recordings.iter().map(|recording| track(recording, RATE)).collect();
+    let starts: Vec<_> = find_timings(&tracks, RATE).unwrap().iter().map(|timing| timing.map(|t| t.start)).collect();
+    let all = find_slips(&tracks, &starts).unwrap();
+    let read = |(&track, splices)| {
+        let mut samples = vec![0.0; FRAMES];
+        samples
+            .chunks_mut(999)
+            .enumerate()
+            .for_each(|(k, block)| Spliced { track, splices }.read(999 * k, block).unwrap());
+        samples
+    };
+    (tracks.iter().zip(&all).map(read).collect(), all)
+}
+
+#[test]
+fn whichever_recorder_drops_out_gets_silence_there_and_nothing_else_moves() {
+    let [first, second] = microphones(&podcast(0.0));
+    let whole = [first.clone(), second, first.iter().map(|x| 0.5 * x).collect()];
+    for (who, missing) in [(1, 160_000..176_000), (0, 130_000..210_001), (1, 250_000..251_024), (2, 200_000..203_000)] {
+        let mut recorded = whole.clone();
+        recorded[who] = without(&whole[who], missing.clone());
+        let (found, splices) = repaired(&recorded);
+        let counts: Vec<_> = splices.iter().map(|splices| splices.slips.len()).collect();
+        assert_eq!((counts[who], counts.iter().sum()), (1, 1), "{splices:?}");
+        let far = |frame: &usize| !(missing.start - SECOND / 4..missing.end + SECOND / 4).contains(frame);
+        for (found, whole) in found.iter().zip(&whole) {
+            assert!((0..FRAMES).filter(far).all(|frame| found[frame] == whole[frame]), "{splices:?} for {missing:?}");
+        }
+    }
+}
+
+fn steps(first: &[f32], second: &[f32]) -> Vec<Slip> {
+    let samples: Vec<f32> = first.iter().zip(second).flat_map(|(&a, &b)| [a, b]).collect();
+    let recording = Interleaved { samples: &samples, channels: 2 };
+    let track = Track { recording: &recording, channels: 2, rate: RATE };
+    find_steps(&[0, 1].map(|index| Channel { track, index })).unwrap().remove(1).slips
+}
+
+#[test]
+fn a_step_in_a_channels_delay_is_found_to_the_frame() {
+    let [first, second] = microphones(&podcast(0.0));
+    for (at, later) in [(10 * SECOND, 64), (14 * SECOND, -17), (11 * SECOND, 400)] {
+        let stepped = [&second[..at], &second[at.strict_sub_signed(later)..]].concat();
+        let found = steps(&first, &stepped);
+        assert!(
+            matches!(found[..], [slip] if slip.frames == -later && slip.frame.abs_diff(at as isize) < SECOND / 4),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_new_talker_or_a_new_seat_is_no_step() {
+    let [first, second] = microphones(&in_turns(0.0, 12));
+    assert_eq!(steps(&first, &second), []);
+    let [first, second] = microphones(&podcast(0.0).changing_to(&podcast(0.4), FRAMES / 2));
+    assert_eq!(steps(&first, &second), []);
+    // Out of doors, two talkers differ in nothing but their lag.
+    let voice = speech_like(1, RATE, FRAMES);
+    assert_eq!(steps(&voice[50..], &without(&voice, FRAMES / 2..FRAMES / 2 + 100)), []);
 }
