@@ -8,21 +8,27 @@ use std::{
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{CHANNELS, Config};
+use unbraid::Config;
 
 use crate::{
-    audio::{Input, Keep, Output, OutputOptions, Raw, Spec, check_free, is_dash},
+    audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
     console::{Console, plain, quoted},
     exit::wrong_call,
+    names::{Names, NamesOption},
+    parts,
     report::{Comparison, Page, ReportOption},
+    span::Span,
     turns::TurnsOption,
 };
 
-#[derive(Debug, clap::Args)]
+/// What the files in a folder are called, before their number.
+const STEM: &str = "source";
+
+#[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct FileOptions {
     /// A file with a channel per microphone, a mono file for each, or - for stdin
-    #[arg(value_name = "IN", required = true, num_args = 1..=*CHANNELS.end())]
+    #[arg(value_name = "IN", required = true)]
     pub inputs: Vec<PathBuf>,
     /// A file with a channel per source (.wav, .flac, .caf, .raw), folder/ for a mono file each, or - for stdout
     #[arg(short, long, value_name = "OUT")]
@@ -30,6 +36,13 @@ pub struct FileOptions {
     /// Read headerless PCM, as in s16le:16000:6
     #[arg(long, value_name = "PCM:RATE:CHANNELS")]
     pub raw: Option<Raw>,
+    #[command(flatten)]
+    pub span: Span,
+    #[command(flatten)]
+    pub names: NamesOption,
+    /// Call each track what the recorder called its microphone, or else what its file is called
+    #[arg(long, conflicts_with = "names")]
+    pub keep_names: bool,
     #[command(flatten)]
     pub writing: OutputOptions,
     #[command(flatten)]
@@ -39,12 +52,20 @@ pub struct FileOptions {
 }
 
 impl FileOptions {
-    /// Reads the header of every input.
-    pub fn open(&self) -> Result<Vec<Input>> {
+    /// Reads the header of every input, and joins the parts of a split take.
+    pub fn open(&self, console: &Console) -> Result<Vec<Input>> {
+        self.span.check()?;
         if self.inputs.iter().filter(|path| is_dash(path)).count() > 1 {
             return Err(wrong_call("stdin can be only one of the inputs"));
         }
         let inputs: Vec<_> = self.inputs.iter().map(|path| Input::open(path, self.raw)).collect::<Result<_>>()?;
+        let inputs = parts::join(inputs.into_iter().flatten().collect())?;
+        for paths in
+            inputs.iter().filter(|input| input.about.track == 0).map(Input::paths).filter(|paths| paths.len() > 1)
+        {
+            let later: Vec<_> = paths[1..].iter().map(quoted).collect();
+            console.note(format!("{} goes on in {}, and they are read as one", quoted(paths[0]), later.join(", ")));
+        }
         if let [Input { name, spec: Spec { channels: 1, .. }, .. }] = &inputs[..] {
             bail!(
                 "{name} is mono, and separation needs at least 2 microphones; \
@@ -60,9 +81,34 @@ impl FileOptions {
         if is_file { check_free(&self.output, self.writing.force, &self.inputs) } else { Ok(()) }
     }
 
-    pub fn create(&self, config: &Config, keep: Keep) -> Result<Output> {
+    /// What to call the tracks that come from the `picked` channels. Fails if their files could not be written.
+    pub fn names(&self, inputs: &[&About], picked: &[(usize, usize)], config: &Config) -> Result<Names> {
+        if self.keep_names && config.sources != config.channels {
+            return Err(wrong_call("--keep-names needs a track for each microphone; with --sources, give --names"));
+        }
+        let names =
+            if self.keep_names { Names::of_microphones(inputs, picked) } else { self.names.of(config.sources)? };
         let spec = Spec { channels: config.sources, rate: config.rate };
-        Output::create(&self.output, spec, self.writing, keep, &self.inputs)
+        Output::check(&self.output, &names.file_stems(STEM, config.sources), spec, self.writing, &self.inputs)?;
+        Ok(names)
+    }
+
+    /// For inputs that are read side by side as they are: limits them to the span, and gives the output's labels.
+    pub fn in_step(&self, inputs: &mut [Input], picked: &[(usize, usize)], config: &Config) -> Result<(Names, Origin)> {
+        let longest = inputs.iter().try_fold(0, |longest, input| Some(input.claimed_frames?.max(longest)));
+        longest.map(|frames| self.span.within(frames as usize, config.rate)).transpose()?;
+        let span = self.span.frames(config.rate);
+        inputs.iter_mut().for_each(|input| input.limit(span.start as u64..span.end as u64));
+        let (inputs, offset_seconds) =
+            (inputs.iter().map(|input| &input.about), span.start as f64 / f64::from(config.rate));
+        let origin = Origin::among(inputs.clone().map(|about| (about, offset_seconds)));
+        Ok((self.names(&inputs.collect::<Vec<_>>(), picked, config)?, origin))
+    }
+
+    pub fn create(&self, config: &Config, names: &Names, origin: Origin, keep: Keep) -> Result<Output> {
+        let (spec, labels) =
+            (Spec { channels: config.sources, rate: config.rate }, Labels { names: names.clone(), origin });
+        Output::create_labelled(&self.output, STEM, &labels, spec, self.writing, keep, &self.inputs)
     }
 
     /// Where working copies go. They can be as large as the output, so its disk is the one that has room, while the
@@ -78,11 +124,10 @@ impl FileOptions {
 }
 
 /// Says that an input was padded, if it is shorter than the rest.
-pub fn note_padding(name: &str, missing_frames: usize, rate: u32, console: &Console) {
-    if missing_frames > 0 {
-        let seconds = missing_frames as f64 / f64::from(rate);
-        console.note(format!("{name} ends {seconds:.3} s before the longest input, and is padded with silence"));
-    }
+pub fn padding_note(name: &str, missing_frames: usize, rate: u32) -> Option<String> {
+    let seconds = missing_frames as f64 / f64::from(rate);
+    (missing_frames > 0)
+        .then(|| format!("{name} ends {seconds:.3} s before the longest input, and is padded with silence"))
 }
 
 /// The figures that `stream` and `separate` share.

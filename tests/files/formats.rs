@@ -8,15 +8,15 @@ use super::*;
 use crate::support::{floats, root};
 
 /// Makes `pass.unbraid`, with which a run gives its input as it was decoded.
-fn save_pass_through(folder: &Folder, channels: usize, rate: u32) {
+pub fn save_pass_through(folder: &Folder, channels: usize, rate: u32) {
     let filter = SavedFilter::new(&Config::new(channels, rate), Filter::pass_through(channels, channels));
     filter.save(&folder.path("pass.unbraid")).unwrap();
 }
 
-const DECODED: &str = "--filter pass.unbraid --freeze -o - --format f32le";
+pub const DECODED: &str = "--filter pass.unbraid --freeze -o - --format f32le";
 
 /// A folder with `16.wav`, and its samples.
-fn with_16_bits() -> (Folder, Vec<f32>) {
+pub fn with_16_bits() -> (Folder, Vec<f32>) {
     let folder = with_input();
     folder.shell("sox -D in.wav -b 16 16.wav").ok();
     save_pass_through(&folder, 2, 16_000);
@@ -40,7 +40,14 @@ fn lossless_files_give_the_same_samples_and_lossy_ones_stay_aligned() {
         "a.w64",
         "-c:a alac alac.m4a",
     ];
-    let lossy = ["-c:a pcm_u8 8.wav", "-q:a 8 a.ogg", "-b:a 128k a.mp3", "-b:a 128k aac.m4a"];
+    let lossy = [
+        "-c:a pcm_u8 8.wav",
+        "-c:a pcm_alaw a.wav",
+        "-c:a pcm_mulaw mu.wav",
+        "-q:a 8 a.ogg",
+        "-b:a 128k a.mp3",
+        "-b:a 128k aac.m4a",
+    ];
     folder.shell(&format!("ffmpeg -v error -i 16.wav {} {}", lossless.join(" "), lossy.join(" "))).ok();
     for (command, options) in COMMANDS.into_iter().flat_map(|c| lossless.iter().chain(&lossy).map(move |o| (c, o))) {
         let name = options.rsplit(' ').next().unwrap();
@@ -107,6 +114,11 @@ print(json.dumps(found))";
         }
         save_pass_through(&folder, channels * copies, rate);
         let found = floats(&folder.run(&format!("stream {inputs} {DECODED}")).ok().stdout);
-        assert!(found.into_iter().step_by(copies).eq(floats(&folder.bytes(&format!("{index}.raw")))), "{name}");
+        let wanted = match name.ends_with("pcmwaveformat-24bit-4byte-48kHz-stereo.wav") {
+            // libsndfile takes this one's samples of 4 bytes for samples of 3.
+            true => [-96.0, 23_052.0, 8_388_607.0, -8_360_672.0].map(|x| x / 8_388_608.0).into(),
+            false => floats(&folder.bytes(&format!("{index}.raw"))),
+        };
+        assert!(found.into_iter().step_by(copies).eq(wanted), "{name}");
     }
 }

@@ -1,6 +1,8 @@
 //! What a file can do to `stream` and `separate`.
 
+mod containers;
 mod devices;
+mod editors;
 mod formats;
 mod limits;
 mod reading;

@@ -9,7 +9,7 @@ use unbraid::{
 };
 
 use super::{BLOCK_FRAMES, Input, Keep, Output, OutputOptions, Spec, output::NewFolders};
-use crate::console::Console;
+use crate::console::{Console, quoted};
 
 /// The most samples that a command holds in memory: 512 MB.
 pub const MAX_SAMPLES: usize = 1 << 27;
@@ -23,7 +23,11 @@ pub struct Clip {
 impl Clip {
     /// Reads whole files, of at most [`MAX_SAMPLES`] together.
     pub fn read_all(paths: &[PathBuf], console: &Console) -> Result<Vec<Self>> {
-        let inputs: Vec<_> = paths.iter().map(|path| Input::open(path, None)).collect::<Result<_>>()?;
+        let open = |path: &PathBuf| match <[Input; 1]>::try_from(Input::open(path, None)?) {
+            Ok([input]) => Ok(input),
+            Err(tracks) => bail!("{} has {} audio tracks; give a file with one", quoted(path), tracks.len()),
+        };
+        let inputs: Vec<_> = paths.iter().map(open).collect::<Result<_>>()?;
         let claimed = inputs.iter().map(|input| input.claimed_frames.unwrap_or(0) as usize * input.spec.channels);
         check_size(claimed.fold(0, usize::saturating_add))?;
         let mut held = 0;

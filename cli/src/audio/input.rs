@@ -1,197 +1,266 @@
-//! Decodes one file or pipe from its start to its end.
+//! Decodes one audio track from its start to its end.
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Read, Seek, SeekFrom},
-    path::Path,
+    io::{self, IsTerminal},
+    ops::Range,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use sndfile_sys as sys;
 use unbraid::{ConfigError, RATES};
 
 use super::{
-    Spec, is_dash,
-    m4a::M4a,
-    pcm::{Pcm, Raw},
-    sndfile::{SoundFile, unbuffered},
+    Broadcast, Spec, is_dash,
+    pcm::Raw,
+    read::{Demuxed, Encoding, Fault, Movie, Samples, Source, Wav, caf},
+    unbuffered,
 };
 use crate::{
-    console::{Console, quoted},
+    console::{Console, plain, quoted},
     exit::wrong_call,
 };
 
-/// The sizes that sox, arecord and ffmpeg put in a WAV header when they cannot know the length. Each may be rounded
-/// down to whole frames.
-const UNKNOWN_SIZES: [u64; 4] = [0x7fff_f000, 0x7fff_0000, 0x8000_0000, 0xffff_ffff];
+/// Where an input came from, and what its header says.
+#[derive(Clone, Debug)]
+pub struct About {
+    /// Of its first part.
+    pub path: PathBuf,
+    /// Which of the file's audio tracks it is, from 0.
+    pub track: usize,
+    pub spec: Spec,
+    pub broadcast: Broadcast,
+}
 
 pub struct Input {
     /// For messages.
     pub name: String,
+    pub about: About,
     pub spec: Spec,
     /// The length that the header gives, if it gives one. Only reading to the end shows whether it is true.
     pub claimed_frames: Option<u64>,
     /// Whether it is a regular file, and not a pipe or a device.
     pub is_file: bool,
-    decoder: Decoder,
+    /// One after another, each with the file that it is in.
+    parts: Vec<(PathBuf, Decoder)>,
+    /// The part that is being read.
+    current: usize,
     frames_read: u64,
-    /// What is wrong with it, as far as is known by now.
-    fault: Option<String>,
+    /// The frames that are given of all that it holds.
+    wanted: Range<u64>,
 }
 
 enum Decoder {
-    Library(SoundFile),
-    M4a(Box<M4a>),
+    Samples(Samples),
+    Demuxed(Box<Demuxed>),
 }
 
-const CUT_SHORT: &str = "is cut short";
-
-impl Input {
-    /// Opens a file, or stdin for `-`. The contents decide the format, never the name.
-    pub fn open(path: &Path, raw: Option<Raw>) -> Result<Self> {
-        let name = if is_dash(path) { "stdin".into() } else { quoted(path) };
-        let input = Self::decode(path, raw, name.clone()).with_context(|| format!("cannot read {name}"))?;
-        if !RATES.contains(&input.spec.rate) {
-            bail!("cannot use {name}: {}", ConfigError::Rate(input.spec.rate));
+impl Decoder {
+    fn shape(&self) -> (Spec, Option<u64>) {
+        match self {
+            Self::Samples(samples) => (samples.spec, samples.frames),
+            Self::Demuxed(track) => (track.spec, track.frames),
         }
-        Ok(input)
     }
 
-    fn decode(path: &Path, raw: Option<Raw>, name: String) -> Result<Self> {
-        let mut file = if is_dash(path) { unbuffered(io::stdin()) } else { File::open(path) }?;
-        let metadata = file.metadata()?;
-        if file.is_terminal() {
-            return Err(wrong_call("it is the terminal; pipe audio in, or name a file"));
-        } else if metadata.is_dir() {
-            bail!("it is a folder; name the files in it");
-        } else if metadata.is_file() && metadata.len() == 0 {
-            bail!("the file is empty");
+    fn read(&mut self, interleaved: &mut [f32]) -> usize {
+        match self {
+            Self::Samples(samples) => samples.read(interleaved),
+            Self::Demuxed(track) => track.read(interleaved),
         }
-        let is_file = metadata.is_file();
-        let new = |spec, claimed_frames, decoder, fault: Option<&str>| Self {
-            name,
-            spec,
-            claimed_frames,
+    }
+
+    fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Samples(samples) => samples.fault.as_ref(),
+            Self::Demuxed(track) => track.fault.as_ref(),
+        }
+    }
+}
+
+impl Input {
+    /// Opens every audio track of a file, or of stdin for `-`. The contents decide the format, never the name.
+    pub fn open(path: &Path, raw: Option<Raw>) -> Result<Vec<Self>> {
+        let name = if is_dash(path) { "stdin".into() } else { quoted(path) };
+        let mut tracks = Self::decode(path, raw).with_context(|| format!("cannot read {name}"))?;
+        let is_alone = tracks.len() == 1;
+        for (index, track) in tracks.iter_mut().enumerate() {
+            track.about.track = index;
+            track.name = if is_alone { name.clone() } else { format!("track {} of {name}", index + 1) };
+            if !RATES.contains(&track.spec.rate) {
+                bail!("cannot use {}: {}", track.name, ConfigError::Rate(track.spec.rate));
+            }
+        }
+        Ok(tracks)
+    }
+
+    fn decode(path: &Path, raw: Option<Raw>) -> Result<Vec<Self>> {
+        let mut source = open_source(path)?;
+        let is_file = source.length.is_some();
+        let new = |decoder: Decoder| Self {
+            name: String::new(),
+            about: About { path: path.into(), track: 0, spec: decoder.shape().0, broadcast: Broadcast::default() },
+            spec: decoder.shape().0,
+            claimed_frames: decoder.shape().1,
             is_file,
-            decoder,
+            parts: vec![(path.into(), decoder)],
+            current: 0,
             frames_read: 0,
-            fault: fault.map(Into::into),
+            wanted: 0..u64::MAX,
         };
         if let Some(Raw { pcm, spec }) = raw {
-            let sound = SoundFile::open_raw(file, pcm.subformat() | sys::SF_ENDIAN_LITTLE, spec)?;
-            let ragged = metadata.len() % (spec.channels * pcm.bytes()) as u64 != 0;
-            let fault = (is_file && ragged).then_some("ends in the middle of a frame; check --raw");
-            return Ok(new(spec, is_file.then_some(sound.frames()), Decoder::Library(sound), fault));
+            let mut samples = Samples::new(source.file()?, 0, None, Encoding::LittleEndian(pcm), spec)?;
+            if source.length.is_some_and(|length| length % (spec.channels * pcm.bytes()) as u64 != 0) {
+                samples.fault = Some(Fault::Damaged("ends in the middle of a frame; check --raw".into()));
+            }
+            return Ok(vec![new(Decoder::Samples(samples))]);
         }
-        if is_file && M4a::is_one(&mut file)? {
-            let m4a = M4a::open(file)?;
-            return Ok(new(m4a.spec, m4a.frames, Decoder::M4a(Box::new(m4a)), None));
+        if let Some(Wav { parts, broadcast }) = Wav::open(&mut source)? {
+            let mut parts = parts.into_iter().map(Decoder::Samples).map(new);
+            let mut whole = parts.next().expect("a WAV has a part");
+            whole.about.broadcast = broadcast;
+            parts.try_for_each(|part| whole.append(part))?;
+            return Ok(vec![whole]);
         }
-        let remedy = if is_file { "headerless PCM needs --raw" } else { "a pipe must carry WAV, or PCM with --raw" };
-        let mut sound = SoundFile::open(file)
-            .map_err(|error| anyhow!("it is damaged, or not audio in a known format ({error}); {remedy}"))?;
-        if has_unknown_length(&sound, is_file)? {
-            let sound = read_to_the_end(sound, is_file)?;
-            return Ok(new(sound.spec(), is_file.then_some(sound.frames()), Decoder::Library(sound), None));
+        if let Some(samples) = caf::samples(&mut source)? {
+            return Ok(vec![new(Decoder::Samples(samples))]);
         }
-        // The library gives a huge length where it knows none.
-        let frames = Some(sound.frames()).filter(|&frames| frames < 1 << 48);
-        let fault = is_cut_short(&sound.log()).then_some(CUT_SHORT);
-        Ok(new(sound.spec(), frames, Decoder::Library(sound), fault))
+        let movie = Movie::read(&mut source)?;
+        let (mut tracks, mut count, mut first) = (Vec::new(), movie.sound.len().max(1), Some(source));
+        while let index = tracks.len()
+            && index < count
+        {
+            if count > 1 && (!is_file || is_dash(path)) {
+                bail!("it has several audio tracks, which are read only from a file; name the file");
+            }
+            // Each track reads the file at its own pace.
+            let source = first.take().map_or_else(|| open_source(path), Ok)?;
+            if let Some(samples) = movie.sound.get(index).map(|track| track.samples(&source)).transpose()?.flatten() {
+                tracks.push(new(Decoder::Samples(samples)));
+                continue;
+            }
+            let remedy = conversion(path, is_file);
+            let track = Demuxed::open(source, &movie, index)
+                .map_err(|error| anyhow!("{error:#}; {remedy}"))?
+                .with_context(|| {
+                    format!(
+                        "it is not audio in a known format; headerless PCM needs --raw, and for anything else, {remedy}"
+                    )
+                })?;
+            count = track.tracks;
+            tracks.push(new(Decoder::Demuxed(Box::new(track))));
+        }
+        Ok(tracks)
+    }
+
+    /// Goes on with `next` once this has ended.
+    pub fn append(&mut self, next: Self) -> Result<()> {
+        if next.spec != self.spec {
+            bail!("its parts differ in their rate or their channels; give them one by one");
+        }
+        self.claimed_frames = self.claimed_frames.zip(next.claimed_frames).map(|(a, b)| a.saturating_add(b));
+        self.parts.extend(next.parts);
+        Ok(())
+    }
+
+    /// Has [`Self::read`] give only these frames.
+    pub fn limit(&mut self, wanted: Range<u64>) {
+        self.claimed_frames = self.claimed_frames.map(|frames| frames.min(wanted.end).saturating_sub(wanted.start));
+        self.wanted = wanted;
     }
 
     /// Fills the buffer with whole frames and returns their count, which falls short only at the end.
     pub fn read(&mut self, interleaved: &mut [f32]) -> usize {
-        let (frames, status) = match &mut self.decoder {
-            Decoder::Library(sound) => (sound.read(interleaved), sound.status().map_err(Into::into)),
-            Decoder::M4a(m4a) => m4a.read(interleaved),
+        let mut until = |input: &mut Self, end: u64| {
+            let frames = end.saturating_sub(input.frames_read).min((interleaved.len() / input.spec.channels) as u64);
+            input.read_parts(&mut interleaved[..frames as usize * input.spec.channels])
         };
-        self.frames_read += frames as u64;
-        let ended = frames < interleaved.len() / self.spec.channels;
-        if let Err(error) = status {
-            self.fault.get_or_insert(format!("is damaged or cut short ({error})"));
-        } else if ended && self.claimed_frames.is_some_and(|claimed| self.frames_read < claimed) {
-            self.fault.get_or_insert(CUT_SHORT.into());
+        while until(self, self.wanted.start) > 0 {}
+        until(self, self.wanted.end)
+    }
+
+    fn read_parts(&mut self, interleaved: &mut [f32]) -> usize {
+        let (wanted, mut frames) = (interleaved.len() / self.spec.channels, 0);
+        while frames < wanted
+            && let Some((_, decoder)) = self.parts.get_mut(self.current)
+        {
+            frames += decoder.read(&mut interleaved[frames * self.spec.channels..]);
+            self.current += usize::from(frames < wanted);
         }
+        self.frames_read += frames as u64;
         frames
     }
 
     /// Whether it can be read in any order at little cost, with exact results, and is as long as it claims.
     pub(super) fn is_seekable(&self) -> bool {
-        matches!(&self.decoder, Decoder::Library(sound) if self.is_file && uncompressed(sound).is_some())
+        self.parts.iter().all(|(_, decoder)| matches!(decoder, Decoder::Samples(samples) if samples.is_in_file()))
     }
 
-    pub(super) fn into_sound(self) -> Option<SoundFile> {
-        if let Decoder::Library(sound) = self.decoder { Some(sound) } else { None }
+    /// The parts that are uncompressed.
+    pub(super) fn into_samples(self) -> Vec<Samples> {
+        let samples = |(_, decoder)| if let Decoder::Samples(samples) = decoder { Some(samples) } else { None };
+        self.parts.into_iter().filter_map(samples).collect()
     }
 
+    /// The files that it is read from, in their order.
+    pub fn paths(&self) -> Vec<&Path> {
+        let mut paths: Vec<_> = self.parts.iter().map(|(path, _)| path.as_path()).collect();
+        paths.dedup();
+        paths
+    }
+
+    /// The count of frames that [`Self::read`] has given.
     pub fn frames_read(&self) -> u64 {
-        self.frames_read
+        self.frames_read.saturating_sub(self.wanted.start)
     }
 
-    /// Fails if the input came to no `frames` at all, and warns if it is damaged.
+    /// Fails if the input came to no `frames` at all or some of its audio was not read, and warns if it is damaged.
     pub fn verdict(&self, frames: u64, console: &Console) -> Result<()> {
-        let (name, seconds) = (&self.name, frames as f64 / f64::from(self.spec.rate));
-        match &self.fault {
-            None if frames == 0 => bail!("{name} is empty: it holds no audio"),
-            Some(fault) if frames == 0 => bail!("{name} {fault}, and holds no audio"),
-            Some(fault) => console.warn(format!("{name} {fault}; using the {seconds:.2} s that it holds")),
-            None => {}
+        let frames = frames.max(self.frames_read);
+        let seconds = frames as f64 / f64::from(self.spec.rate);
+        for (path, decoder) in &self.parts {
+            let name = if *path == self.about.path { self.name.clone() } else { quoted(path) };
+            match decoder.fault() {
+                Some(Fault::Undecodable(fault)) => bail!("{name} {fault}; {}", conversion(path, self.is_file)),
+                Some(Fault::Damaged(fault)) if frames == 0 => bail!("{name} {fault}, and holds no audio"),
+                Some(Fault::Damaged(fault)) => {
+                    console.warn(format!("{name} {fault}; using the {seconds:.2} s that it holds"))
+                }
+                None => {}
+            }
+        }
+        if frames == 0 {
+            bail!("{} is empty: it holds no audio", self.name);
         }
         Ok(())
     }
 }
 
-/// The sample format, if samples are stored one after another as they are.
-fn uncompressed(sound: &SoundFile) -> Option<Pcm> {
-    let mut formats = <Pcm as clap::ValueEnum>::value_variants().iter().copied();
-    let pcm = formats.find(|pcm| pcm.subformat() == sound.format() & sys::SF_FORMAT_SUBMASK);
-    pcm.filter(|_| sound.format() & sys::SF_FORMAT_TYPEMASK != sys::SF_FORMAT_FLAC)
+fn open_source(path: &Path) -> Result<Source> {
+    if path.is_dir() {
+        bail!("it is a folder; name the files in it");
+    }
+    let file = if is_dash(path) { unbuffered(io::stdin()) } else { File::open(path) }?;
+    if file.is_terminal() {
+        return Err(wrong_call("it is the terminal; pipe audio in, or name a file"));
+    }
+    let source = Source::new(file)?;
+    if source.length == Some(0) {
+        bail!("the file is empty");
+    }
+    Ok(source)
 }
 
-/// Whether this is a WAV whose writer never filled in its size: one from a pipe, or from a recorder that lost power.
-/// The library would stop where the header says, which is at once or after 2 or 4 GiB.
-fn has_unknown_length(sound: &SoundFile, is_file: bool) -> io::Result<bool> {
-    let is_wav = matches!(sound.format() & sys::SF_FORMAT_TYPEMASK, sys::SF_FORMAT_WAV | sys::SF_FORMAT_WAVEX);
-    let little_endian = sound.format() & sys::SF_FORMAT_ENDMASK != sys::SF_ENDIAN_BIG;
-    let Some(pcm) = uncompressed(sound).filter(|_| is_wav && little_endian) else { return Ok(false) };
-    let frame_bytes = (sound.spec().channels * pcm.bytes()) as u64;
-    let is_unknown = |size: u64| UNKNOWN_SIZES.iter().any(|unknown| unknown / frame_bytes == size / frame_bytes);
-    if !is_file {
-        return Ok(sound.frames() == 0 || is_unknown(sound.frames() * frame_bytes));
+/// The remedy for what cannot be decoded: a command that keeps every track and channel, and that a shell takes as it is.
+fn conversion(path: &Path, is_file: bool) -> String {
+    if !is_file || is_dash(path) {
+        return "pipe it through: ffmpeg -i - -c:a pcm_f32le -f wav -".into();
     }
-    // Opening leaves the position at the first sample, which follows the size.
-    let mut file = sound.file();
-    let start = file.stream_position()?;
-    let mut size_at = |byte: u64| {
-        let mut bytes = [0; 4];
-        file.seek(SeekFrom::Start(byte))?;
-        file.read_exact(&mut bytes).map(|()| u64::from(u32::from_le_bytes(bytes)))
+    // With a folder in front, ffmpeg takes no name for an option or a protocol.
+    let word = |path: &Path| {
+        let text = plain(&Path::new(".").join(path).to_string_lossy());
+        shlex::try_quote(&text).expect("plain text has no NUL").into_owned()
     };
-    let (riff_size, data_size) = (size_at(4)?, size_at(start.saturating_sub(4))?);
-    // No samples followed by other chunks is a finished file, and its RIFF size says so.
-    Ok(is_unknown(data_size) || data_size == 0 && riff_size + 8 != file.metadata()?.len())
-}
-
-/// Takes all that follows a WAV's header as samples.
-fn read_to_the_end(sound: SoundFile, is_file: bool) -> io::Result<SoundFile> {
-    let mut file = sound.file().try_clone()?;
-    let start = if is_file { Some(file.stream_position()?) } else { None };
-    start.map(|_| file.rewind()).transpose()?;
-    let encoding = sound.format() & sys::SF_FORMAT_SUBMASK | sys::SF_ENDIAN_LITTLE;
-    let mut raw = SoundFile::open_raw(file, encoding, sound.spec())?;
-    if let (Some(start), Some(pcm)) = (start, uncompressed(&sound)) {
-        raw.start_at(start, pcm.bytes())?;
-    }
-    Ok(raw)
-}
-
-/// The library shortens a truncated file's length without an error, and says so only in its log.
-fn is_cut_short(log: &str) -> bool {
-    log.lines().map(str::trim).any(|line| {
-        (line.starts_with("data") || line.starts_with("SSND")) && line.contains("(should be")
-            || line.contains("does not match value from 'ds64'")
-            || line.contains("lacks an end-of-stream bit")
-            || line.contains("without an End-Of-Stream")
-    })
+    let converted = path.with_added_extension("mka");
+    format!("convert it with: ffmpeg -i {} -map 0:a -c:a pcm_f32le {}", word(path), word(&converted))
 }

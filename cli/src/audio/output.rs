@@ -1,7 +1,6 @@
 //! Where audio goes: a file, a folder of mono files, or a pipe.
 
 use std::{
-    ffi::c_int,
     fs::{self, File},
     io::{self, IsTerminal},
     path::{self, Path, PathBuf},
@@ -9,18 +8,18 @@ use std::{
 
 use anyhow::{Context, Result};
 use same_file::Handle;
-use sndfile_sys as sys;
 
 use super::{
-    Spec, is_dash,
+    Origin, Spec, is_dash,
     pcm::Pcm,
     pending::{Keep, Pending, check_free, is_input},
-    sndfile::{SoundFile, unbuffered},
-    wav::{Framing, PcmWriter},
+    unbuffered,
+    write::{FlacWriter, Header, PcmWriter},
 };
 use crate::{
     console::{self, quoted},
     exit::wrong_call,
+    names::Names,
 };
 
 const FLAC_CHANNELS: usize = 8;
@@ -34,6 +33,13 @@ pub struct OutputOptions {
     /// Replace files that exist (never an input)
     #[arg(long)]
     pub force: bool,
+}
+
+/// What an output says of its audio.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    pub names: Names,
+    pub origin: Origin,
 }
 
 /// Interleaved audio on its way out.
@@ -63,20 +69,43 @@ impl Output {
         keep: Keep,
         inputs: &[PathBuf],
     ) -> Result<Self> {
-        let mut folders = NewFolders::default();
+        Self::create_labelled(path, stem, &Labels::default(), spec, options, keep, inputs)
+    }
+
+    /// As [`Output::create_named`], with a time code and the tracks' names, which also name a folder's files.
+    pub fn create_labelled(
+        path: &Path,
+        stem: &str,
+        labels: &Labels,
+        spec: Spec,
+        options: OutputOptions,
+        keep: Keep,
+        inputs: &[PathBuf],
+    ) -> Result<Self> {
+        let (mut folders, names) = (NewFolders::default(), labels.names.given());
+        let file = |path: &Path, spec, names| Track::file(path, spec, options, &labels.origin, names, inputs);
         let tracks = if is_dash(path) {
-            vec![Track::stdout(spec, options, inputs)?]
+            vec![Track::stdout(spec, options, labels, inputs)?]
         } else if Self::is_folder(path) {
             folders = NewFolders::create(path)?;
-            let digits = spec.channels.to_string().len();
-            let paths = (1..=spec.channels).map(|number| path.join(format!("{stem}-{number:0digits$}.wav")));
-            paths
-                .map(|path| Track::file(&path, Spec { channels: 1, ..spec }, options, inputs))
-                .collect::<Result<_>>()?
+            let mono = |(index, name): (usize, String)| {
+                file(&path.join(name + ".wav"), Spec { channels: 1, ..spec }, names.get(index..=index).unwrap_or(&[]))
+            };
+            labels.names.file_stems(stem, spec.channels).into_iter().enumerate().map(mono).collect::<Result<_>>()?
         } else {
-            vec![Track::file(path, spec, options, inputs)?]
+            vec![file(path, spec, names)?]
         };
         Ok(Self { tracks, _folders: folders, spec, keep, clipped_samples: 0 })
+    }
+
+    /// Fails early if a file is one that [`Self::create_labelled`] would refuse.
+    pub fn check(path: &Path, stems: &[String], spec: Spec, options: OutputOptions, inputs: &[PathBuf]) -> Result<()> {
+        if path.is_dir() {
+            stems.iter().try_for_each(|stem| check_free(&path.join(format!("{stem}.wav")), options.force, inputs))?;
+        } else if !is_dash(path) && !Self::is_folder(path) {
+            container(path, spec, options.format)?;
+        }
+        Ok(())
     }
 
     /// Whether the path asks for a mono file per channel.
@@ -125,7 +154,7 @@ struct Track {
 }
 
 impl Track {
-    fn stdout(spec: Spec, options: OutputOptions, inputs: &[PathBuf]) -> Result<Self> {
+    fn stdout(spec: Spec, options: OutputOptions, labels: &Labels, inputs: &[PathBuf]) -> Result<Self> {
         let file = unbuffered(io::stdout())?;
         if file.is_terminal() {
             return Err(wrong_call("-o - would write audio to the terminal; pipe it to a program, or name a file"));
@@ -133,16 +162,28 @@ impl Track {
             return Err(wrong_call("stdout is an input, and is never written to; choose another file"));
         }
         console::reserve_stdout_for_audio();
-        let (pcm, framing) = options.format.map_or((Pcm::F32le, Framing::WavPipe), |pcm| (pcm, Framing::Raw));
-        Ok(Self { writer: Writer::Pcm(PcmWriter::new(file, spec, pcm, framing)), pending: None, path: "-".into(), pcm })
+        let pcm = options.format.unwrap_or(Pcm::F32le);
+        let header = match options.format {
+            Some(_) => Header::None,
+            None => Header::wav(spec, pcm, &labels.origin, labels.names.given()),
+        };
+        let writer = Writer::Pcm(PcmWriter::new(file, spec, pcm, header, false));
+        Ok(Self { writer, pending: None, path: "-".into(), pcm })
     }
 
-    fn file(path: &Path, spec: Spec, options: OutputOptions, inputs: &[PathBuf]) -> Result<Self> {
+    fn file(
+        path: &Path,
+        spec: Spec,
+        options: OutputOptions,
+        origin: &Origin,
+        names: &[String],
+        inputs: &[PathBuf],
+    ) -> Result<Self> {
         let (container, pcm) = container(path, spec, options.format)?;
         check_free(path, options.force, inputs)?;
         let open = || -> io::Result<_> {
             let (file, pending) = Pending::create(path, options.force)?;
-            Ok((Writer::new(file, container, spec, pcm)?, pending))
+            Ok((Writer::new(file, container, spec, pcm, origin, names)?, pending))
         };
         let (writer, pending) = open().with_context(|| format!("cannot write {}", quoted(path)))?;
         Ok(Self { writer, pending: Some(pending), path: path.into(), pcm })
@@ -153,7 +194,7 @@ impl Track {
         let written = match &mut self.writer {
             Writer::Pcm(writer) if takes_name => writer.flush().and_then(|()| writer.write(interleaved)),
             Writer::Pcm(writer) => writer.write(interleaved),
-            Writer::Library(writer) => writer.write(interleaved),
+            Writer::Flac(writer) => writer.write(interleaved),
         };
         if takes_name {
             self.commit()?;
@@ -174,45 +215,61 @@ impl Track {
     }
 }
 
-/// The container that a name asks for, as an `SF_FORMAT`, and the samples to put in it.
-fn container(path: &Path, spec: Spec, format: Option<Pcm>) -> Result<(c_int, Pcm)> {
+#[derive(Clone, Copy)]
+enum Container {
+    Wav,
+    Caf,
+    Flac,
+    Raw,
+}
+
+/// The container that a name asks for, and the samples to put in it.
+fn container(path: &Path, spec: Spec, format: Option<Pcm>) -> Result<(Container, Pcm)> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let refuse = |reason: &str| Err(wrong_call(format!("cannot write {}: {reason}", quoted(path))));
     let pcm = format.unwrap_or(if extension == "flac" { Pcm::S24le } else { Pcm::F32le });
     let is_stream = path.exists() && !path.is_file();
     match extension.as_str() {
-        "wav" | "wave" | "rf64" => Ok((sys::SF_FORMAT_WAV, pcm)),
-        "raw" | "pcm" => Ok((sys::SF_FORMAT_RAW, pcm)),
-        "caf" if pcm != Pcm::U8 => Ok((sys::SF_FORMAT_CAF, pcm)),
+        "wav" | "wave" | "rf64" => Ok((Container::Wav, pcm)),
+        "raw" | "pcm" => Ok((Container::Raw, pcm)),
+        "caf" if pcm != Pcm::U8 => Ok((Container::Caf, pcm)),
         "caf" => refuse("CAF has no unsigned samples; choose another --format"),
         "flac" if spec.channels > FLAC_CHANNELS => refuse("FLAC holds 8 channels at most; write .wav or a folder/"),
         "flac" if !matches!(pcm, Pcm::S16le | Pcm::S24le) => refuse("FLAC holds only s16le and s24le"),
-        "flac" => Ok((sys::SF_FORMAT_FLAC, pcm)),
-        _ if is_stream => Ok((if format.is_some() { sys::SF_FORMAT_RAW } else { sys::SF_FORMAT_WAV }, pcm)),
+        "flac" => Ok((Container::Flac, pcm)),
+        _ if is_stream => Ok((if format.is_some() { Container::Raw } else { Container::Wav }, pcm)),
         _ => refuse("end the name with .wav, .flac, .caf or .raw, or with / for a folder of mono files"),
     }
 }
 
 enum Writer {
     Pcm(PcmWriter),
-    Library(SoundFile),
+    Flac(Box<FlacWriter>),
 }
 
 impl Writer {
-    fn new(file: File, container: c_int, spec: Spec, pcm: Pcm) -> io::Result<Self> {
-        let framing = match container {
-            sys::SF_FORMAT_WAV if file.metadata()?.is_file() => Framing::WavFile,
-            sys::SF_FORMAT_WAV => Framing::WavPipe,
-            sys::SF_FORMAT_RAW => Framing::Raw,
-            _ => return SoundFile::create(file, container | pcm.subformat(), spec).map(Self::Library),
+    fn new(
+        file: File,
+        container: Container,
+        spec: Spec,
+        pcm: Pcm,
+        origin: &Origin,
+        names: &[String],
+    ) -> io::Result<Self> {
+        let header = match container {
+            Container::Wav => Header::wav(spec, pcm, origin, names),
+            Container::Caf => Header::Caf,
+            Container::Raw => Header::None,
+            Container::Flac => return Ok(Self::Flac(Box::new(FlacWriter::new(file, spec, pcm, origin)?))),
         };
-        Ok(Self::Pcm(PcmWriter::new(file, spec, pcm, framing)))
+        let is_seekable = file.metadata()?.is_file();
+        Ok(Self::Pcm(PcmWriter::new(file, spec, pcm, header, is_seekable)))
     }
 
     fn finish(&mut self) -> io::Result<()> {
         match self {
             Self::Pcm(writer) => writer.finish(),
-            Self::Library(writer) => writer.status(),
+            Self::Flac(writer) => writer.finish(),
         }
     }
 }

@@ -1,11 +1,10 @@
 //! Sample formats.
 
-use std::{ffi::c_int, str::FromStr};
+use std::str::FromStr;
 
 use clap::ValueEnum;
-use sndfile_sys as sys;
 
-use super::Spec;
+use super::{MAX_CHANNELS, Spec};
 
 /// A little-endian sample format, named as ffmpeg names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -19,6 +18,14 @@ pub enum Pcm {
 }
 
 impl Pcm {
+    /// The format that holds samples of so many bits.
+    pub fn of(is_float: bool, bits: u64) -> Option<Self> {
+        Self::value_variants()
+            .iter()
+            .copied()
+            .find(|pcm| pcm.is_float() == is_float && pcm.bytes() as u64 == bits.div_ceil(8))
+    }
+
     pub fn bytes(self) -> usize {
         match self {
             Self::U8 => 1,
@@ -33,30 +40,38 @@ impl Pcm {
         matches!(self, Self::F32le | Self::F64le)
     }
 
-    /// libsndfile's name for it.
-    pub fn subformat(self) -> c_int {
+    /// A sample as an integer of this width: rounded, and clipped at full scale.
+    pub fn integer(self, sample: f32) -> i32 {
+        let full_scale = (1u64 << (8 * self.bytes() - 1)) as f64;
+        (f64::from(sample) * full_scale).round().clamp(-full_scale, full_scale - 1.0) as i32
+    }
+
+    /// Fills `samples` with as many as `bytes` hold.
+    pub fn decode(self, bytes: &[u8], samples: &mut [f32]) {
+        fn each<const BYTES: usize>(bytes: &[u8], samples: &mut [f32], value: impl Fn([u8; BYTES]) -> f32) {
+            samples.iter_mut().zip(bytes.as_chunks().0).for_each(|(sample, &bytes)| *sample = value(bytes));
+        }
+        let integer = |bytes| i32::from_le_bytes(bytes) as f32 / -(i32::MIN as f32);
         match self {
-            Self::U8 => sys::SF_FORMAT_PCM_U8,
-            Self::S16le => sys::SF_FORMAT_PCM_16,
-            Self::S24le => sys::SF_FORMAT_PCM_24,
-            Self::S32le => sys::SF_FORMAT_PCM_32,
-            Self::F32le => sys::SF_FORMAT_FLOAT,
-            Self::F64le => sys::SF_FORMAT_DOUBLE,
+            Self::U8 => each(bytes, samples, |[a]| integer([0, 0, 0, a ^ 0x80])),
+            Self::S16le => each(bytes, samples, |[a, b]| integer([0, 0, a, b])),
+            Self::S24le => each(bytes, samples, |[a, b, c]| integer([0, a, b, c])),
+            Self::S32le => each(bytes, samples, integer),
+            Self::F32le => each(bytes, samples, f32::from_le_bytes),
+            Self::F64le => each(bytes, samples, |bytes| f64::from_le_bytes(bytes) as f32),
         }
     }
 
-    /// Appends the samples' bytes. Integers are rounded, and clip at full scale.
+    /// Appends the samples' bytes.
     pub fn encode(self, samples: &[f32], bytes: &mut Vec<u8>) {
-        let full_scale = 2f64.powi(8 * self.bytes() as i32 - 1);
-        let integer = |x: f32| (f64::from(x) * full_scale).round().clamp(-full_scale, full_scale - 1.0) as i32;
         let start = bytes.len();
         bytes.resize(start + samples.len() * self.bytes(), 0);
         let slots = bytes[start..].chunks_exact_mut(self.bytes()).zip(samples);
         match self {
             Self::F32le => slots.for_each(|(slot, x)| slot.copy_from_slice(&x.to_le_bytes())),
             Self::F64le => slots.for_each(|(slot, &x)| slot.copy_from_slice(&f64::from(x).to_le_bytes())),
-            Self::U8 => slots.for_each(|(slot, &x)| slot[0] = (integer(x) + 128) as u8),
-            _ => slots.for_each(|(slot, &x)| slot.copy_from_slice(&integer(x).to_le_bytes()[..self.bytes()])),
+            Self::U8 => slots.for_each(|(slot, &x)| slot[0] = (self.integer(x) + 128) as u8),
+            _ => slots.for_each(|(slot, &x)| slot.copy_from_slice(&self.integer(x).to_le_bytes()[..self.bytes()])),
         }
     }
 }
@@ -77,7 +92,7 @@ impl FromStr for Raw {
         };
         let pcm = Pcm::from_str(pcm, true).or(Err("the formats are u8, s16le, s24le, s32le, f32le and f64le"))?;
         let rate = rate.parse().ok().filter(|rate| unbraid::RATES.contains(rate));
-        let channels = channels.parse().ok().filter(|channels| (1..=1024).contains(channels));
+        let channels = channels.parse().ok().filter(|channels| (1..=MAX_CHANNELS).contains(channels));
         let rate = rate.ok_or("the rate must be from 8000 to 192000 Hz")?;
         Ok(Self { pcm, spec: Spec { channels: channels.ok_or("there must be 1 to 1024 channels")?, rate } })
     }

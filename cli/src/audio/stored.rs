@@ -2,19 +2,18 @@
 
 use std::{
     fs::File,
-    io::{self, Seek},
-    path::Path,
+    io,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
 use unbraid::offline::Recording;
 
 use super::{
-    BLOCK_FRAMES, Input, Spec,
+    About, BLOCK_FRAMES, Broadcast, Input, Spec,
     pcm::Pcm,
-    sndfile::SoundFile,
-    wav::{Framing, PcmWriter},
+    read::{Encoding, Samples},
+    write::{Header, PcmWriter},
 };
 use crate::{
     console::{Console, quoted},
@@ -24,19 +23,20 @@ use crate::{
 /// Uncompressed audio on disk. The system's cache is all the memory that it takes.
 pub struct Stored {
     pub name: String,
+    pub about: About,
     pub spec: Spec,
     frames: usize,
-    sound: Mutex<SoundFile>,
+    /// One after another.
+    parts: Vec<Samples>,
 }
 
 impl Stored {
     /// Reads an uncompressed file in place, and decodes any other input once into a nameless file in `scratch`.
     pub fn new(mut input: Input, scratch: &Path, console: &Console) -> Result<Self> {
-        let (name, spec) = (input.name.clone(), input.spec);
+        let (name, about, spec) = (input.name.clone(), input.about.clone(), input.spec);
         if let Some(frames) = input.claimed_frames.filter(|_| input.is_seekable()) {
             input.verdict(frames, console)?;
-            let sound = Mutex::new(input.into_sound().expect("it is seekable"));
-            return Ok(Self { name, spec, frames: frames as usize, sound });
+            return Ok(Self { name, about, spec, frames: frames as usize, parts: input.into_samples() });
         }
         let bar = console.progress("Reading", input.claimed_frames);
         let stored = Self::filled(name, spec, scratch, |block| {
@@ -45,7 +45,7 @@ impl Stored {
         })?;
         drop(bar);
         input.verdict(stored.frames as u64, console)?;
-        Ok(stored)
+        Ok(Self { about, ..stored })
     }
 
     /// Stores the frames that `fill` puts in each block and counts, until it gives none.
@@ -90,7 +90,7 @@ impl Spool {
     pub fn new(name: String, spec: Spec, scratch: &Path) -> Result<Self> {
         let failure = format!("cannot keep a working copy of {name} in {}", quoted(scratch));
         let file = tempfile::tempfile_in(scratch).context(failure.clone())?;
-        let writer = PcmWriter::new(file.try_clone()?, spec, Pcm::F32le, Framing::Raw);
+        let writer = PcmWriter::new(file.try_clone()?, spec, Pcm::F32le, Header::None, false);
         Ok(Self { name, spec, failure, file, writer })
     }
 
@@ -99,10 +99,10 @@ impl Spool {
     }
 
     pub fn into_stored(self) -> Result<Stored> {
-        let Self { name, spec, mut file, .. } = self;
-        file.rewind()?;
-        let sound = SoundFile::open_raw(file, Pcm::F32le.subformat() | sndfile_sys::SF_ENDIAN_LITTLE, spec)?;
-        Ok(Stored { name, spec, frames: sound.frames() as usize, sound: Mutex::new(sound) })
+        let Self { name, spec, file, .. } = self;
+        let samples = Samples::new(file, 0, None, Encoding::LittleEndian(Pcm::F32le), spec)?;
+        let about = About { path: PathBuf::new(), track: 0, spec, broadcast: Broadcast::default() };
+        Ok(Stored { name, about, spec, frames: samples.frames.unwrap_or(0) as usize, parts: vec![samples] })
     }
 }
 
@@ -125,11 +125,16 @@ impl Recording for Stored {
         self.frames
     }
 
-    fn read(&self, start: usize, interleaved: &mut [f32]) -> io::Result<()> {
+    fn read(&self, mut start: usize, mut interleaved: &mut [f32]) -> io::Result<()> {
         exit::unless_interrupted()?;
-        let mut sound = self.sound.lock();
-        if sound.seek(start as u64).is_err() || sound.read(interleaved) * self.spec.channels < interleaved.len() {
-            return Err(io::Error::other(format!("cannot read {} any more; has it changed?", self.name)));
+        for part in &self.parts {
+            let length = part.frames.unwrap_or(0) as usize;
+            let frames = length.saturating_sub(start).min(interleaved.len() / self.spec.channels);
+            let piece = interleaved.split_off_mut(..frames * self.spec.channels).expect("the range is within it");
+            if frames > 0 && part.read_at(start as u64, piece).ok() != Some(frames) {
+                return Err(io::Error::other(format!("cannot read {} any more; has it changed?", self.name)));
+            }
+            start = start.saturating_sub(length);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::{
     audio::{BLOCK_FRAMES, Input, Keep, copy_channel},
     console::Console,
     exit,
-    file_options::{FileOptions, Written, note_padding},
+    file_options::{FileOptions, Written, padding_note},
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
@@ -60,12 +60,13 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let (force, inputs) = (args.files.writing.force, &args.files.inputs);
     let (filters, report) = (args.filters.open(&args.engine, force, inputs)?, args.files.report.open(force, inputs)?);
     let turns_file = args.files.turns.open(force, inputs)?;
-    let mut microphones = Microphones::new(args.files.open()?, &args.engine)?;
+    let mut microphones = Microphones::new(args.files.open(console)?, &args.engine)?;
     let config = args.engine.config(microphones.picked.len(), microphones.inputs[0].spec.rate)?;
     let config = filters.adopt(config)?;
     let mut stream = Stream::with(&config, filters.setup())?;
     let mut report = report.map(|report| (report, Comparison::new(&config)));
-    let mut output = args.files.create(&config, Keep::AsWritten)?;
+    let (names, origin) = args.files.in_step(&mut microphones.inputs, &microphones.picked, &config)?;
+    let mut output = args.files.create(&config, &names, origin, Keep::AsWritten)?;
 
     let bar = Console { quiet: console.quiet || args.status_json, ..*console }
         .progress("Separating", microphones.claimed_frames());
@@ -214,7 +215,8 @@ impl Microphones {
     fn finish(&self, frames: u64, console: &Console) -> Result<()> {
         for input in &self.inputs {
             input.verdict(input.frames_read(), console)?;
-            note_padding(&input.name, (frames - input.frames_read()) as usize, input.spec.rate, console);
+            let missing_frames = (frames - input.frames_read()) as usize;
+            padding_note(&input.name, missing_frames, input.spec.rate).iter().for_each(|note| console.note(note));
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ use crate::{
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
-    takes::{Placement, Takes},
+    takes::{Findings, TakeOptions, Takes},
 };
 
 /// The steps of the progress bar.
@@ -38,9 +38,8 @@ const STEPS: u64 = 1000;
 pub struct Args {
     #[command(flatten)]
     files: FileOptions,
-    /// Take the files as starting together and sharing a clock, whatever their sound suggests
-    #[arg(long)]
-    in_step: bool,
+    #[command(flatten)]
+    take: TakeOptions,
     #[command(flatten)]
     engine: EngineOptions,
     #[command(flatten)]
@@ -52,17 +51,18 @@ struct Figures<'a> {
     #[serde(flatten)]
     written: &'a Written,
     changes_seconds: Vec<f64>,
-    inputs: Vec<Placement>,
+    #[serde(flatten)]
+    findings: Findings,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
     let started = Instant::now();
-    let Args { files, engine, in_step, filters } = &args;
+    let Args { files, engine, take, filters } = &args;
     engine.check()?;
     let filters = filters.open(engine, files.writing.force, &files.inputs)?;
     let report = files.report.open(files.writing.force, &files.inputs)?;
     let turns_file = files.turns.open(files.writing.force, &files.inputs)?;
-    let inputs = files.open()?;
+    let inputs = files.open(console)?;
     let rate = inputs.iter().map(|input| input.spec.rate).max().expect("an input is required");
     // What the headers already rule out is refused before any input is decoded.
     let counts = inputs.iter().map(|input| input.spec.channels);
@@ -77,9 +77,10 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         inputs.into_iter().map(|input| Stored::new(input, &scratch, console)).collect::<Result<_>>()?;
     let picked = microphones(&inputs, engine, console)?;
     let config = filters.adopt(settings(engine, picked.len(), rate)?)?;
-    let output = files.create(&config, Keep::WhenFinished)?;
-    let in_step = *in_step || inputs.len() == 1;
-    let (takes, placements) = Takes::new(inputs, picked, rate, in_step, &scratch, console)?;
+    let names = files.names(&inputs.iter().map(|input| &input.about).collect::<Vec<_>>(), &picked, &config)?;
+    let take = TakeOptions { keep_echo: take.keep_echo || args.filters.freeze, ..*take };
+    let (takes, findings) = Takes::new(inputs, picked, take, files.span, &scratch, console)?;
+    let output = files.create(&config, &names, takes.origin(), Keep::WhenFinished)?;
     for fault in channel_faults(&takes, &config)? {
         console.warn(engine.renumbered(fault));
     }
@@ -124,7 +125,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         page.timeline(&turns, &config, takes.frames() as u64);
         report.write(page, console)?;
     }
-    console.summary(&Figures { written: &written, changes_seconds, inputs: placements }, &written)
+    console.summary(&Figures { written: &written, changes_seconds, findings }, &written)
 }
 
 /// The input and the channel of each microphone.
@@ -144,7 +145,7 @@ fn channel_faults(takes: &Takes, config: &Config) -> io::Result<Vec<ChannelFault
     let mut watch = ChannelWatch::new(config.channels, config.rate);
     let mut faults = Vec::new();
     for_each_block(takes, config.channels, |start, block| {
-        if takes.common().contains(&start) {
+        if takes.all_cover(start, block.len() / config.channels) {
             faults.extend(watch.observe(block));
         }
         Ok(())
@@ -175,7 +176,7 @@ impl Sink for Destination<'_> {
         self.ducker.iter_mut().for_each(|ducker| ducker.process(interleaved));
         if let Some(comparison) = &mut self.comparison {
             let mut microphones = vec![0.0; frames * self.config.channels];
-            self.takes.read(self.frames, &mut microphones)?;
+            self.takes.as_recorded().read(self.frames, &mut microphones)?;
             comparison.push(&microphones, interleaved);
         }
         self.frames += frames;
