@@ -1,6 +1,7 @@
 //! Everything that the commands print. Data goes to stdout and messages to stderr.
 
 use std::{
+    cell::RefCell,
     ffi::OsStr,
     fmt::Display,
     io::{self, Write},
@@ -12,6 +13,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 static STDOUT_CARRIES_AUDIO: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// What this thread's messages are about, where several jobs run side by side.
+    static SUBJECT: RefCell<Option<String>> = const { RefCell::new(None) };
+}
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Messages", next_display_order = 900)]
@@ -65,7 +71,7 @@ impl Console {
     /// A bar with the time left, or a spinner if the `total` is unknown. It shows only on a terminal, and clears itself.
     pub fn progress(&self, label: &str, total: Option<u64>) -> ProgressBar {
         let (bar, template) = match total {
-            _ if self.quiet => return ProgressBar::hidden(),
+            _ if self.quiet || SUBJECT.with_borrow(Option::is_some) => return ProgressBar::hidden(),
             Some(total) => (ProgressBar::new(total), "{prefix} {wide_bar} {percent:>3}%, {eta} left {msg}"),
             None => (ProgressBar::no_length(), "{prefix} {spinner} {elapsed_precise} {msg}"),
         };
@@ -79,9 +85,15 @@ pub fn reserve_stdout_for_audio() {
     STDOUT_CARRIES_AUDIO.store(true, Relaxed);
 }
 
+/// Starts each of this thread's messages with `name`. It shows no progress from now on, since other threads write too.
+pub fn set_subject(name: &str) {
+    SUBJECT.set(Some(format!("{}: ", plain(name))));
+}
+
 /// Writes a message to stderr. Nothing can be done if that fails.
 pub fn tell(prefix: &str, message: impl Display) {
-    let _ = io::stderr().write_all(format!("{prefix}{}\n", lines(message.to_string().trim_end())).as_bytes());
+    let subject = SUBJECT.with_borrow(Clone::clone).unwrap_or_default();
+    let _ = io::stderr().write_all(format!("{prefix}{subject}{}\n", lines(message.to_string().trim_end())).as_bytes());
 }
 
 /// Whether a terminal would act on the character: controls, and the marks that reorder text.

@@ -7,6 +7,7 @@ mod console;
 mod device_options;
 mod exit;
 mod file_options;
+mod folders;
 mod live;
 mod loopback;
 mod names;

@@ -64,6 +64,21 @@ impl Names {
         &self.0
     }
 
+    /// What to show for a track, counted from 0: one line, with nothing that a terminal would act on.
+    pub fn label(&self, track: usize) -> String {
+        self.0.get(track).map_or_else(|| format!("source {}", track + 1), |name| plain(name))
+    }
+
+    /// The same, to start a line.
+    pub fn title(&self, track: usize) -> String {
+        self.0.get(track).map_or_else(|| format!("Source {}", track + 1), |name| plain(name))
+    }
+
+    /// With `prefix` ahead of each.
+    pub fn prefixed(&self, prefix: &str) -> Self {
+        Self(self.0.iter().map(|name| format!("{prefix}{name}")).collect())
+    }
+
     /// The tracks' files in a folder, without their extension: their names, or else `STEM-1`, `STEM-2` and so on.
     pub fn file_stems(&self, stem: &str, tracks: usize) -> Vec<String> {
         if self.0.is_empty() {

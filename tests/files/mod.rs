@@ -3,6 +3,7 @@
 mod containers;
 mod devices;
 mod editors;
+mod folders;
 mod formats;
 mod limits;
 mod reading;

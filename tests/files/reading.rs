@@ -22,7 +22,6 @@ fn unusable_input_gets_one_message_and_no_output() {
         ("text.wav", "not audio"),
         ("header.wav", "damaged"),
         ("bad.m4a", "damaged"),
-        (".", "is a folder"),
         ("-", "cannot read stdin"),
     ] {
         for (command, output) in COMMANDS.into_iter().flat_map(|command| [(command, "out.wav"), (command, "new/out/")])

@@ -27,8 +27,9 @@ fn carry_a_source_each_and_leave_nothing_behind(pulse: &Pulse) {
     live.end_with(SIGINT).ok();
     assert_eq!(offered(pulse), 0);
 
-    let mut crashing = start("--virtual-mic");
-    crashing.wait_for("unbraid source 1");
+    let mut crashing = start("--virtual-mic --names Zoë,o'\"\\x=$(y)");
+    crashing.wait_for("unbraid Zoë");
+    assert!(pulse.pactl(&["list", "sources"]).contains("Description: unbraid o’”∖x=$(y)\n"));
     crashing.end_with(libc::SIGKILL);
     assert_eq!(offered(pulse), 2);
     start("--duration 0.1").finish().ok();

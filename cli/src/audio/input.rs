@@ -238,7 +238,7 @@ impl Input {
 
 fn open_source(path: &Path) -> Result<Source> {
     if path.is_dir() {
-        bail!("it is a folder; name the files in it");
+        bail!("it is a folder; name the files in it, or give it to `unbraid separate`");
     }
     let file = if is_dash(path) { unbuffered(io::stdin()) } else { File::open(path) }?;
     if file.is_terminal() {

@@ -15,7 +15,7 @@ use std::{fs::File, io};
 pub use broadcast::{Broadcast, Origin};
 pub use clip::{Clip, check_size, write_all};
 pub use input::{About, Input};
-pub use output::{Labels, Output, OutputOptions};
+pub use output::{Labels, NewFolders, Output, OutputOptions};
 pub use pcm::Raw;
 pub use pending::{Keep, check_free, write_file};
 pub use stored::{Spool, Stored, for_each_block};

@@ -276,7 +276,7 @@ impl Writer {
 
 /// Folders that were made for a run, deepest first. Those still empty at its end are removed.
 #[derive(Default)]
-pub(super) struct NewFolders(Vec<PathBuf>);
+pub struct NewFolders(Vec<PathBuf>);
 
 impl NewFolders {
     pub fn create(path: &Path) -> Result<Self> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use indicatif::ProgressBar;
 use unbraid::offline::Recording;
 
 use super::{
@@ -32,19 +33,34 @@ pub struct Stored {
 
 impl Stored {
     /// Reads an uncompressed file in place, and decodes any other input once into a nameless file in `scratch`.
-    pub fn new(mut input: Input, scratch: &Path, console: &Console) -> Result<Self> {
+    pub fn new(input: Input, scratch: &Path, console: &Console) -> Result<Self> {
+        let bar =
+            if input.is_seekable() { ProgressBar::hidden() } else { console.progress("Reading", input.claimed_frames) };
+        Self::of(input, scratch, bar, |input, frames| input.verdict(frames, console))
+    }
+
+    /// As [`Self::new`], without a word about what is wrong with the input.
+    pub fn unjudged(input: Input, scratch: &Path) -> Result<Self> {
+        Self::of(input, scratch, ProgressBar::hidden(), |_, _| Ok(()))
+    }
+
+    fn of(
+        mut input: Input,
+        scratch: &Path,
+        bar: ProgressBar,
+        judge: impl Fn(&Input, u64) -> Result<()>,
+    ) -> Result<Self> {
         let (name, about, spec) = (input.name.clone(), input.about.clone(), input.spec);
         if let Some(frames) = input.claimed_frames.filter(|_| input.is_seekable()) {
-            input.verdict(frames, console)?;
+            judge(&input, frames)?;
             return Ok(Self { name, about, spec, frames: frames as usize, parts: input.into_samples() });
         }
-        let bar = console.progress("Reading", input.claimed_frames);
         let stored = Self::filled(name, spec, scratch, |block| {
             bar.set_position(input.frames_read());
             Ok(input.read(block))
         })?;
         drop(bar);
-        input.verdict(stored.frames as u64, console)?;
+        judge(&input, stored.frames as u64)?;
         Ok(Self { about, ..stored })
     }
 

@@ -14,6 +14,7 @@ use crate::{
     device_options::{DeviceOptions, ONE_CLOCK, seconds, with_remedy},
     exit::wrong_call,
     live::{self, VirtualMicrophones},
+    names::NamesOption,
     options::EngineOptions,
     saved::FilterOptions,
     turns::TurnsOption,
@@ -41,6 +42,8 @@ pub struct Args {
     pub files: OutputOptions,
     #[command(flatten)]
     pub turns: TurnsOption,
+    #[command(flatten)]
+    pub names: NamesOption,
     /// Offer each source to other programs as a microphone (PulseAudio and PipeWire)
     #[arg(long)]
     pub virtual_mic: bool,

@@ -130,11 +130,11 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         console.note(&note);
         notes.push(note);
     }
-    turns_file.map_or(Ok(()), |file| file.write(&turns, config.rate, console))?;
+    turns_file.map_or(Ok(()), |file| file.write(&turns, &names, config.rate, console))?;
     filters.save(&config, stream.filter(), console)?;
     if let Some((report, comparison)) = report {
         let mut page = written.page("stream", inputs, &notes, &comparison)?;
-        page.timeline(&turns, &config, frames);
+        page.timeline(&turns, &names, &config, frames);
         report.write(page, console)?;
     }
     let figures = Figures {

@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::AtomicU32};
 use anyhow::{Result, ensure};
 use unbraid::Config;
 
-use crate::audio::Output;
+use crate::{audio::Output, names::Names};
 
 pub enum VirtualMicrophones {}
 
@@ -15,7 +15,7 @@ impl VirtualMicrophones {
         Ok(None)
     }
 
-    pub fn offer(&mut self, _: &Config, _: Arc<AtomicU32>) -> Result<Output> {
+    pub fn offer(&mut self, _: &Config, _: &Names, _: Arc<AtomicU32>) -> Result<Output> {
         match *self {}
     }
 }

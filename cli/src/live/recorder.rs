@@ -11,7 +11,10 @@ use parking_lot::Mutex;
 use unbraid::Config;
 
 use super::drain::Destination;
-use crate::audio::{Keep, Output, OutputOptions, Spec};
+use crate::{
+    audio::{Keep, Labels, Output, OutputOptions, Spec},
+    names::Names,
+};
 
 /// The files that have been written and closed.
 pub type Files = Arc<Mutex<Vec<PathBuf>>>;
@@ -19,6 +22,7 @@ pub type Files = Arc<Mutex<Vec<PathBuf>>>;
 pub struct Recorder {
     path: PathBuf,
     config: Config,
+    names: Names,
     options: OutputOptions,
     /// The sources' and the microphones' files.
     take: Option<[Output; 2]>,
@@ -28,23 +32,33 @@ pub struct Recorder {
 
 impl Recorder {
     /// Opens the first take at `path` itself.
-    pub fn create(path: &Path, config: &Config, options: OutputOptions, files: Files) -> Result<Self> {
-        let mut recorder = Self::later(path, config, options, files);
+    pub fn create(path: &Path, config: &Config, names: &Names, options: OutputOptions, files: Files) -> Result<Self> {
+        let mut recorder = Self::later(path, config, names, options, files);
         recorder.take = Some(recorder.open(1, options)?);
         Ok(recorder)
     }
 
     /// Opens a take at the first sound, under the first number that is free.
-    pub fn later(path: &Path, config: &Config, options: OutputOptions, files: Files) -> Self {
-        Self { path: path.into(), config: config.clone(), options, take: None, written: false, files }
+    pub fn later(path: &Path, config: &Config, names: &Names, options: OutputOptions, files: Files) -> Self {
+        Self {
+            path: path.into(),
+            config: config.clone(),
+            names: names.clone(),
+            options,
+            take: None,
+            written: false,
+            files,
+        }
     }
 
     fn open(&self, number: usize, options: OutputOptions) -> Result<[Output; 2]> {
         let [sources, microphones] = names(&self.path, number);
-        let create = |(path, stem): (PathBuf, String), channels| {
-            Output::create_named(&path, &stem, Spec { channels, rate: self.config.rate }, options, Keep::AsWritten, &[])
+        let create = |(path, stem): (PathBuf, String), channels, names| {
+            let (spec, labels) = (Spec { channels, rate: self.config.rate }, Labels { names, ..Labels::default() });
+            Output::create_labelled(&path, &stem, &labels, spec, options, Keep::AsWritten, &[])
         };
-        Ok([create(sources, self.config.sources)?, create(microphones, self.config.channels)?])
+        let named = self.names.prefixed(sources.1.trim_end_matches("source"));
+        Ok([create(sources, self.config.sources, named)?, create(microphones, self.config.channels, Names::default())?])
     }
 
     fn is_free(&self, number: usize) -> bool {

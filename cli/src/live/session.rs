@@ -24,11 +24,12 @@ use super::{
     summary::{Snapshot, Summary},
 };
 use crate::{
-    audio::{Keep, Output, Spec},
+    audio::{Keep, Labels, Output, Spec},
     commands::live::Args,
     console::{Console, plain, quoted},
     device_options::with_remedy,
     exit::{interrupted, is_closed_pipe},
+    names::Names,
     saved::Filters,
 };
 
@@ -57,6 +58,7 @@ struct Session<'a> {
     /// Those that have ended, if they are to be written.
     turns: Option<Vec<Turn>>,
     /// A bit for each muted source.
+    names: Names,
     muted: Arc<AtomicU32>,
     /// The devices that are away, and when the last message about one was given.
     away: (usize, Option<Instant>),
@@ -74,14 +76,17 @@ pub fn run(
 ) -> Result<()> {
     let turns_file = args.turns.open(args.files.force, &[])?;
     let spec = Spec { channels: config.sources, rate: config.rate };
-    let out = args.out.as_ref().map(|path| Output::create(path, spec, args.files, Keep::AsWritten, &[])).transpose()?;
+    let names = args.names.of(config.sources)?;
+    let labels = Labels { names: names.clone(), ..Labels::default() };
+    let create = |path| Output::create_labelled(path, "source", &labels, spec, args.files, Keep::AsWritten, &[]);
+    let out = args.out.as_deref().map(create).transpose()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must end that. From here on it ends the run in good order.
     interrupted();
     let (files, muted) = (Files::default(), Arc::new(AtomicU32::new(0)));
-    let recorder = args.record.as_ref().map(|path| Recorder::create(path, config, args.files, files.clone()));
+    let recorder = args.record.as_ref().map(|path| Recorder::create(path, config, &names, args.files, files.clone()));
     let recorder = recorder.transpose()?;
     let feeder =
-        virtual_microphones.as_mut().map(|microphones| microphones.offer(config, muted.clone())).transpose()?;
+        virtual_microphones.as_mut().map(|microphones| microphones.offer(config, &names, muted.clone())).transpose()?;
 
     let Pipeline { input, output, controller } = unbraid::start_with(config, filters.setup())?;
     controller.send(Command::Solo(args.solo.map(|solo| usize::from(solo) - 1)));
@@ -97,6 +102,7 @@ pub fn run(
         console: Console { json: console.json || args.status_json, ..*console },
         microphones: route.microphones.clone(),
         turns: turns_file.as_ref().map(|_| Vec::new()),
+        names: names.clone(),
         display: None,
         away: (0, None),
         failure: None,
@@ -108,7 +114,7 @@ pub fn run(
         muted,
     };
     if !args.plain && !args.status_json && !console.quiet {
-        session.display = Display::open(&session.controller, &route.microphones);
+        session.display = Display::open(&session.controller, &route.microphones, &names);
     }
     session.introduce(&route);
     let watched = session.watch(&link);
@@ -118,7 +124,7 @@ pub fn run(
     drop((feeder.map(Drain::finish), virtual_microphones));
 
     let saved = filters.save(config, last_filter, console);
-    let listed = turns_file.map_or(Ok(()), |file| file.write(&turns, config.rate, console));
+    let listed = turns_file.map_or(Ok(()), |file| file.write(&turns, &names, config.rate, console));
     let result = failure.map_or(saved.and(listed).and(watched), Err);
     // A reader that has had enough is no reason to say anything.
     let quiet = console.quiet || args.status_json || result.as_ref().is_err_and(is_closed_pipe);
@@ -149,7 +155,8 @@ impl Session<'_> {
         }
         if self.args.virtual_mic {
             let rest = if sources > 1 { " and so on" } else { "" };
-            self.note(format!("other programs can now pick \"unbraid source 1\"{rest} as a microphone"));
+            let first = self.names.label(0);
+            self.note(format!("other programs can now pick \"unbraid {first}\"{rest} as a microphone"));
         }
     }
 
@@ -294,7 +301,7 @@ impl Session<'_> {
     fn toggle_recording(&mut self) {
         let Some(recorder) = self.recorder.take() else {
             let path = self.args.record.as_deref().unwrap_or(Path::new(DEFAULT_TAKE));
-            let recorder = Recorder::later(path, self.config, self.args.files, self.files.clone());
+            let recorder = Recorder::later(path, self.config, &self.names, self.args.files, self.files.clone());
             self.recorder = Some(Drain::spawn(self.controller.tap(), self.config, self.end, recorder));
             return;
         };

@@ -31,7 +31,7 @@ use parking_lot::Mutex;
 use unbraid::Config;
 
 use super::drain::Destination;
-use crate::console::quoted;
+use crate::{console::quoted, names::Names};
 
 /// The sources are called this, and then their number.
 const NAME: &str = "unbraid_";
@@ -88,11 +88,14 @@ impl VirtualMicrophones {
     }
 
     /// Makes the microphones. A source whose bit is set in `muted` is silent on its own.
-    pub fn offer(&mut self, config: &Config, muted: Arc<AtomicU32>) -> Result<Feeder> {
+    pub fn offer(&mut self, config: &Config, names: &Names, muted: Arc<AtomicU32>) -> Result<Feeder> {
         let (folder, sources, rate) = (self.folder.clone(), config.sources, config.rate);
+        let names = names.clone();
         let load_all = move || -> Result<Vec<File>> {
             unload()?;
-            (1..=sources).map(|number| load(folder.join(format!("source-{number}")), number, rate)).collect()
+            (1..=sources)
+                .map(|number| load(folder.join(format!("source-{number}")), number, &names.label(number - 1), rate))
+                .collect()
         };
         let pipes = Arc::new(Mutex::new(load_all().context("cannot make the virtual microphones")?));
         let (stop, stopped) = crossbeam_channel::bounded(0);
@@ -147,11 +150,13 @@ fn unload() -> Result<()> {
     modules()?.iter().try_for_each(|module| pactl(&["unload-module", module]).map(drop))
 }
 
-fn load(pipe: PathBuf, number: usize, rate: u32) -> Result<File> {
+fn load(pipe: PathBuf, number: usize, label: &str, rate: u32) -> Result<File> {
+    // The servers unquote this twice and differ in their escapes, so those characters become their look-alikes.
+    let label = label.replace('"', "\u{201d}").replace('\'', "\u{2019}").replace('\\', "\u{2216}");
     let _ = fs::remove_file(&pipe);
     let arguments = format!(
         "source_name={NAME}{number} file=\"{}\" format=float32le rate={rate} channels=1 channel_map=mono \
-         source_properties='device.description=\"unbraid source {number}\"'",
+         source_properties='device.description=\"unbraid {label}\"'",
         pipe.display()
     );
     pactl(&["load-module", "module-pipe-source", &arguments])?;

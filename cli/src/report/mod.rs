@@ -21,6 +21,7 @@ use crate::{
     audio,
     console::{Console, quoted},
     exit::wrong_call,
+    names::Names,
 };
 
 const STYLE: &str = include_str!("style.css");
@@ -102,8 +103,8 @@ impl Page {
     }
 
     /// Who spoke when, in a recording of `frames`.
-    pub fn timeline(&mut self, turns: &[Turn], config: &Config, frames: u64) -> &mut Self {
-        self.heading("Who spoke when").add(timeline::render(turns, config, frames))
+    pub fn timeline(&mut self, turns: &[Turn], names: &Names, config: &Config, frames: u64) -> &mut Self {
+        self.heading("Who spoke when").add(timeline::render(turns, names, config, frames))
     }
 
     fn add(&mut self, part: Markup) -> &mut Self {

@@ -4,20 +4,21 @@ use maud::{Markup, html};
 use unbraid::{Config, Turn};
 
 use super::chart::colour;
+use crate::names::Names;
 
 /// The steps across a lane: more than its pixels, and few enough to keep the page of a long recording small.
 const STEPS: u64 = 2000;
 
-pub(super) fn render(turns: &[Turn], config: &Config, frames: u64) -> Markup {
+pub(super) fn render(turns: &[Turn], names: &Names, config: &Config, frames: u64) -> Markup {
     let seconds = |frames: u64| frames as f64 / f64::from(config.rate);
     let lane = |track: usize| {
         let own = || turns.iter().filter(move |turn| turn.track == track);
         let spoken: u64 = own().map(|turn| turn.end - turn.start).sum();
         html! {
             figure {
-                figcaption { "Source " (track + 1) ": " (format!("{:.1} s", seconds(spoken))) }
+                figcaption { (names.title(track)) ": " (format!("{:.1} s", seconds(spoken))) }
                 svg.lane viewBox={ "0 0 " (STEPS) " 1" } preserveAspectRatio="none" role="img"
-                    aria-label={ "The turns of source " (track + 1) } fill=(format!("#{:x}", colour(track))) {
+                    aria-label={ "The turns of " (names.label(track)) } fill=(format!("#{:x}", colour(track))) {
                     @for [start, end] in bars(own(), frames) { rect x=(start) width=(end - start) height="1" {} }
                 }
             }

@@ -21,6 +21,7 @@ use std::io;
 use serde::Serialize;
 
 pub use channel::Channel;
+pub use onsets::Onsets;
 pub use retimed::Retimed;
 pub use slips::{find_slips, find_steps};
 pub use spliced::{Slip, Spliced, Splices};

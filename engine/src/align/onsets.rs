@@ -12,6 +12,40 @@ const DECIMATED_HZ: usize = 3000;
 /// How many offsets are offered. The waveforms decide among them.
 const CANDIDATES: usize = 4;
 
+/// When a track's sounds begin and end: enough to tell whether two files are of one occasion, in 400 bytes a second.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Onsets(Vec<f32>);
+
+impl Onsets {
+    /// Reads the whole track.
+    pub fn of(track: Track) -> io::Result<Self> {
+        of(track).map(Self)
+    }
+
+    /// Whether much of the shorter one is found in the longer, and in the same order. A shared jingle is not enough.
+    pub fn share_sound(&self, other: &Self) -> bool {
+        /// The most pieces that are looked for, and their shortest and longest lengths in values.
+        const PIECES: usize = 9;
+        const LENGTHS: [usize; 2] = [2 * ENVELOPE_RATE, 20 * ENVELOPE_RATE];
+        /// Two pieces agree if their offsets differ by no more than this, in seconds, and the drift between them.
+        const AGREED_SECONDS: f64 = 0.025;
+        let (short, long) = if self.0.len() < other.0.len() { (&self.0, &other.0) } else { (&other.0, &self.0) };
+        let length = (short.len() / 4).clamp(LENGTHS[0], LENGTHS[1]);
+        let count = (short.len() / length).min(PIECES);
+        let place = |piece: usize| {
+            let start = piece * (short.len() / count);
+            let seconds = start as f64 / ENVELOPE_RATE as f64;
+            Some((seconds, likely_starts(long, &short[start..][..length]).first()? - seconds))
+        };
+        let places: Vec<_> = (0..count).filter_map(place).collect();
+        let agree = |a: &(f64, f64), b: &(f64, f64)| {
+            (a.1 - b.1).abs() < AGREED_SECONDS + super::MAX_DRIFT_PPM * 1e-6 * (a.0 - b.0).abs()
+        };
+        let has_company = |place: &&(f64, f64)| places.iter().filter(|other| agree(place, other)).count() > 1;
+        places.iter().filter(has_company).count() >= count.clamp(2, 3)
+    }
+}
+
 /// A track's onsets and ends of sounds, at [`ENVELOPE_RATE`].
 pub fn of(track: Track) -> io::Result<Vec<f32>> {
     Ok(changes(&envelope(track)?))

@@ -179,3 +179,14 @@ fn a_new_talker_or_a_new_seat_is_no_step() {
     let voice = speech_like(1, RATE, FRAMES);
     assert_eq!(steps(&voice[50..], &without(&voice, FRAMES / 2..FRAMES / 2 + 100)), []);
 }
+
+#[test]
+fn onsets_tell_one_occasion_from_two_with_the_same_jingle() {
+    let onsets = |samples: &[f32]| Onsets::of(track(&mono(samples), RATE)).unwrap();
+    let [first, second] = microphones(&podcast(0.0));
+    assert!(onsets(&first).share_sound(&onsets(&second[5 * SECOND..])));
+    let other = [&first[..6 * SECOND], &speech_like(7, RATE, FRAMES)].concat();
+    for other in [&other[..], &[0.0; FRAMES], &[]] {
+        assert!(!onsets(&first).share_sound(&onsets(other)));
+    }
+}

@@ -17,6 +17,7 @@ use crate::{
     console::Console,
     exit,
     file_options::{FileOptions, Written},
+    folders,
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
@@ -29,11 +30,14 @@ const STEPS: u64 = 1000;
 /// Give the best result for a finished recording, from its first second
 ///
 /// Files from separate devices are first brought into step: to one rate, with their start offsets and clock drift
-/// removed. A run that fails or is interrupted leaves nothing behind.
-#[derive(clap::Args)]
+/// removed. A run that fails or is interrupted leaves nothing behind. A folder stands for its takes, and several
+/// takes each get a folder of their own in the output.
+#[derive(Clone, clap::Args)]
 #[command(after_help = "Examples:
   unbraid separate take.wav -o voices.wav
   unbraid separate ann.wav bob.m4a -o clean/
+  unbraid separate recordings/ -o clean/ --keep-names
+  unbraid separate show.wav --from 12:00 --to 13:00 --names ann,bob -o trial/
   unbraid separate array.flac --channels 1,2,3,4 --sources 2 -o talkers/")]
 pub struct Args {
     #[command(flatten)]
@@ -56,9 +60,23 @@ struct Figures<'a> {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
+    args.engine.check()?;
+    args.files.span.check()?;
+    folders::for_each_take(&args.files, console, |files, own_folder| {
+        let mut args = Args { files, ..args.clone() };
+        let Args { files, filters, .. } = &mut args;
+        let extras =
+            [&mut files.report.report, &mut files.turns.turns, &mut filters.save_filter, &mut filters.export_ir];
+        for (path, folder) in extras.into_iter().flatten().zip(own_folder.iter().cycle()) {
+            *path = folder.join(path.file_name().unwrap_or_default());
+        }
+        run_take(args, console)
+    })
+}
+
+fn run_take(args: Args, console: &Console) -> Result<()> {
     let started = Instant::now();
     let Args { files, engine, take, filters } = &args;
-    engine.check()?;
     let filters = filters.open(engine, files.writing.force, &files.inputs)?;
     let report = files.report.open(files.writing.force, &files.inputs)?;
     let turns_file = files.turns.open(files.writing.force, &files.inputs)?;
@@ -117,12 +135,12 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let written = Written::new(&paths, &config, takes.frames() as u64, summary.model, started);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
     let turns = turns.finish();
-    turns_file.map_or(Ok(()), |file| file.write(&turns, rate, console))?;
+    turns_file.map_or(Ok(()), |file| file.write(&turns, &names, rate, console))?;
     filters.save(&config, summary.filter.unwrap_or(Filter::pass_through(config.sources, config.channels)), console)?;
     if let Some((report, mut comparison)) = report.zip(comparison) {
         changes_seconds.iter().for_each(|&seconds| comparison.mark(seconds, "the mixing changed"));
         let mut page = written.page("separate", &files.inputs, &summary.notes, &comparison)?;
-        page.timeline(&turns, &config, takes.frames() as u64);
+        page.timeline(&turns, &names, &config, takes.frames() as u64);
         report.write(page, console)?;
     }
     console.summary(&Figures { written: &written, changes_seconds, findings }, &written)

@@ -30,6 +30,7 @@ use unbraid::{Command, Controller, Status, Tap};
 use self::view::View;
 use super::summary::Snapshot;
 use crate::console::tell;
+use crate::names::Names;
 
 /// What a key asks of the run.
 #[derive(Debug, PartialEq)]
@@ -53,7 +54,7 @@ pub struct Display {
 
 impl Display {
     /// `None` without a terminal that is all ours. `microphones` are the device's channels in use, from 0.
-    pub fn open(controller: &Controller, microphones: &[usize]) -> Option<Self> {
+    pub fn open(controller: &Controller, microphones: &[usize], names: &Names) -> Option<Self> {
         let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
         if !is_terminal || !in_foreground() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
             return None;
@@ -80,7 +81,7 @@ impl Display {
             let _ = presses.into_iter().try_for_each(|key| sender.send(key));
         });
         let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let view = View::new(controller.config(), microphones, colour);
+        let view = View::new(controller.config(), microphones, names, colour);
         Some(Self { terminal, keys, quit_signal, tap: controller.tap(), view, soiled: true })
     }
 

@@ -10,12 +10,14 @@ use ratatui::{
 use unbraid::{Config, Level, Model, learn::State};
 
 use super::spectrogram::Spectrograms;
-use crate::{console::plain, live::summary::Snapshot};
+use crate::{console::plain, live::summary::Snapshot, names::Names};
 
 /// The level at a meter's left end, in dB below full scale.
 const METER_DB: f32 = 60.0;
 /// The columns of a row that are not its bar. All bars have one length, so that levels can be compared.
 const BESIDE_METER: u16 = 22;
+/// The most of a name that is shown beside its bar.
+const NAME_COLUMNS: usize = 8;
 /// A peak above this is marked as clipping, in dB.
 const CLIPPING_DB: f32 = -0.1;
 /// The tallest spectrogram, in lines: a band to each half of one.
@@ -38,13 +40,14 @@ pub struct View {
     pub messages: Vec<(String, bool)>,
     pub spectrograms: Spectrograms,
     microphones: Vec<usize>,
+    names: Names,
     colour: bool,
 }
 
 impl View {
-    pub fn new(config: &Config, microphones: &[usize], colour: bool) -> Self {
+    pub fn new(config: &Config, microphones: &[usize], names: &Names, colour: bool) -> Self {
         let (spectrograms, microphones) = (Spectrograms::new(config), microphones.into());
-        Self { selected: 0, messages: Vec::new(), spectrograms, microphones, colour }
+        Self { selected: 0, messages: Vec::new(), spectrograms, microphones, names: names.clone(), colour }
     }
 
     pub fn draw(&self, frame: &mut Frame, snapshot: &Snapshot) {
@@ -61,10 +64,9 @@ impl View {
         frame.render_widget(self.sources(snapshot, right.width), right);
 
         let [titles, picture] = Layout::vertical([Length(air), Fill(1)]).areas(picture);
-        let (microphone, source) = (self.microphones[self.selected] + 1, self.selected + 1);
-        for (title, area) in [format!("Before: microphone {microphone}"), format!("After: source {source}")]
-            .into_iter()
-            .zip(halves(titles))
+        let (microphone, source) = (self.microphones[self.selected] + 1, self.names.label(self.selected));
+        for (title, area) in
+            [format!("Before: microphone {microphone}"), format!("After: {source}")].into_iter().zip(halves(titles))
         {
             frame.render_widget(title.bold(), area);
         }
@@ -137,6 +139,7 @@ impl View {
         let title = Line::from(vec!["Sources ".bold(), output.dim()]);
         let rows = snapshot.status.sources.iter().enumerate().map(|(index, source)| {
             let mut row = Line::from(format!("{}{:2} ", if index == self.selected { '▸' } else { ' ' }, index + 1));
+            row.push_span(fitted(&self.names.label(index), self.name_columns()));
             row.extend(self.meter(source.level, width, if source.active { Color::Green } else { Color::DarkGray }));
             row.push_span(self.tint(if source.active { " speaking" } else { "         " }, Color::Green));
             if source.muted {
@@ -149,15 +152,29 @@ impl View {
         std::iter::once(title).chain(rows).collect()
     }
 
+    /// The columns for a source's name and a space, if they have names.
+    fn name_columns(&self) -> usize {
+        let widths = self.names.given().iter().map(|name| Span::from(plain(name)).width());
+        widths.max().map_or(0, |widest| widest.min(NAME_COLUMNS) + 1)
+    }
+
     /// A bar for the mean level with a tick at the peak, and the peak in figures.
     fn meter(&self, level: Level, width: u16, colour: Color) -> [Span<'static>; 3] {
-        let cells = usize::from(width.saturating_sub(BESIDE_METER));
+        let cells = usize::from(width.saturating_sub(BESIDE_METER)).saturating_sub(self.name_columns());
         let place = |db: f32| (((db / METER_DB + 1.0) * cells as f32).round() as usize).min(cells);
         let (mean, peak) = (place(level.rms_db), place(level.peak_db));
         let rest: String = (mean + 1..=cells).map(|cell| if cell == peak { '|' } else { '·' }).collect();
         let figure = if level.peak_db > -99.0 { format!("{:4}", level.peak_db.round() as i32) } else { "   -".into() };
         [self.tint("■".repeat(mean), colour), rest.dim(), figure.into()]
     }
+}
+
+/// The text, cut or padded to so many columns, of which the last is blank.
+fn fitted(text: &str, columns: usize) -> String {
+    let mut text = text.to_owned();
+    while Span::from(&text).width() >= columns && text.pop().is_some() {}
+    let padding = " ".repeat(columns - Span::from(&text).width());
+    text + &padding
 }
 
 #[cfg(test)]
@@ -192,7 +209,7 @@ mod tests {
         };
         let mut devices = LinkReport { delay, drift_ppm: Some(-500.0), ..LinkReport::default() };
         (devices.input.id, devices.input.rate) = ("alsa:\x1b[2J".into(), 48_000);
-        let mut view = View::new(&Config::new(16, 8000), &Vec::from_iter(0..16), colour);
+        let mut view = View::new(&Config::new(16, 8000), &Vec::from_iter(0..16), &Names::default(), colour);
         let tone: Vec<_> = (0..16 * 2048).map(|sample| (sample / 16) as f32).map(f32::sin).collect();
         view.spectrograms.advance([TapBlock { raw: tone.clone(), separated: tone, ..TapBlock::default() }].into_iter());
         view.messages.push(("a message".into(), true));
@@ -201,6 +218,11 @@ mod tests {
             .draw(|frame| view.draw(frame, &Snapshot { status, connected: true, recording: true, devices }))
             .unwrap();
         terminal.backend().buffer().clone()
+    }
+
+    #[test]
+    fn a_name_of_any_width_fills_its_columns() {
+        assert_eq!([fitted("ann", 6), fitted("録音録音", 6), fitted("ann", 0)], ["ann   ", "録音  ", ""]);
     }
 
     #[test]
