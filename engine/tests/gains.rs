@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use unbraid::{
     Config, Method,
-    measure::{Scene, speech_like},
+    measure::{Room, Scene, speech_like},
     nalgebra::DMatrix,
     offline::{self, Interleaved},
 };
@@ -136,4 +136,56 @@ fn the_step_and_its_decay_set_the_schedule() {
     };
     let (default, tiny, constant) = (gain(None, None), gain(Some(1e-5), None), gain(Some(1.0), Some(f64::INFINITY)));
     assert!(default > tiny + 10.0 && default > constant + 2.0, "{default}, {tiny} and {constant}");
+}
+
+/// Every method that learns gains alone.
+fn named_methods() -> impl Iterator<Item = Method> {
+    Method::ALL.iter().copied().filter(|method| !method.uses_firs())
+}
+
+/// The seconds from `first` on in which a source loses over 1 dB against its best microphone, or against 30 dB.
+fn losses(scene: &Scene, output: &[f32], first: usize) -> Vec<String> {
+    let in_second = |second: usize| {
+        let sources = scene.grade(output, scene.channels, second * RATE..(second + 1) * RATE).sources.into_iter();
+        let harmed = sources.filter(|source| source.si_sdr_db < source.raw_si_sdr_db.min(30.0) - 1.0);
+        harmed.map(move |source| format!("second {second}: {source:?}"))
+    };
+    (first..scene.frames() / RATE).flat_map(in_second).collect()
+}
+
+#[test]
+fn gains_leave_a_room_as_it_is() {
+    let scene = Scene::convolved(&voices(2, 12), &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32);
+    let scene = scene.with_noise(-50.0, 0);
+    for (method, run) in named_methods().flat_map(|method| [(method, stream as Run), (method, separate)]) {
+        let output = run(&config(method, 2), &scene.mixture);
+        let [gain, untouched] = [&output, &scene.mixture].map(|audio| scene.grade(audio, 2, ..).gain_db());
+        assert!(gain > untouched - 0.1, "{method}: {gain} dB, not {untouched}");
+    }
+}
+
+#[test]
+fn no_second_of_a_mixer_is_worse_than_the_microphones() {
+    let (mut voices, mut found) = (voices(2, 10), Vec::new());
+    voices[1][..RATE].fill(0.0);
+    for gains in [[1.0, 0.1, 0.1, 1.0], [1.0, 0.01, 0.6, 1.0], [1.0, 0.03, -0.02, 1.0]] {
+        let scene = mixed(&voices, DMatrix::from_row_slice(2, 2, &gains));
+        for method in named_methods().chain([Method::Auto]) {
+            for (name, run) in [("stream", stream as Run), ("separate", separate)] {
+                let losses = losses(&scene, &run(&config(method, 2), &scene.mixture), 1).into_iter();
+                found.extend(losses.map(|loss| format!("{name} by {method} on {gains:?}, {loss}")));
+            }
+        }
+    }
+    assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn the_microphones_come_back_when_the_bleed_ends() {
+    let voices = voices(2, 16);
+    let scene = panned(&voices).changing_to(&mixed(&voices, DMatrix::identity(2, 2)), 8 * RATE);
+    let of = |method| (method, losses(&scene, &stream(&config(method, 2), &scene.mixture), 11));
+    let found: Vec<_> =
+        named_methods().chain([Method::Auto]).map(of).filter(|(_, losses)| !losses.is_empty()).collect();
+    assert!(found.is_empty(), "{found:#?}");
 }

@@ -44,7 +44,7 @@ pub(super) fn gaussian_mean(f: impl Fn(f64) -> f64) -> f64 {
 
 /// n times the variance of the mean of f over n Gaussian samples that were standardised. Standardising takes out the
 /// parts of f that are constant, linear and quadratic.
-pub(super) fn standardised_variance(f: impl Fn(f64) -> f64) -> f64 {
+pub(crate) fn standardised_variance(f: impl Fn(f64) -> f64) -> f64 {
     let parts = [gaussian_mean(&f), gaussian_mean(|y| f(y) * y), gaussian_mean(|y| f(y) * (y * y - 1.0)) / 2f64.sqrt()];
     gaussian_mean(|y| f(y).powi(2)) - parts.iter().map(|part| part * part).sum::<f64>()
 }

@@ -1,14 +1,19 @@
-//! Why data or settings are refused.
+//! The limits, and why data or settings are refused.
+
+/// The most channels that [`Ica::fit`](super::Ica::fit) takes.
+pub const MAX_CHANNELS: usize = 256;
+/// The most components for the algorithms whose memory grows as N⁴.
+pub const MAX_TENSOR_COMPONENTS: usize = 32;
 
 /// Data or settings that cannot be analysed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum IcaError {
-    /// There are no channels, or more than [`MAX_CHANNELS`](super::MAX_CHANNELS).
-    #[error("the data must have 1 to {max} channels, a column each with a row per sample, but has {0} columns", max = super::MAX_CHANNELS)]
+    /// There are no channels, or more than [`MAX_CHANNELS`].
+    #[error("the data must have 1 to {max} channels, a column each with a row per sample, but has {0} columns", max = MAX_CHANNELS)]
     Channels(usize),
-    /// The method needs memory that grows as N⁴, and N is over [`MAX_TENSOR_COMPONENTS`](super::MAX_TENSOR_COMPONENTS).
-    #[error("this method takes at most {max} components, not {0}; ask for fewer, or use FastICA", max = super::MAX_TENSOR_COMPONENTS)]
+    /// The method needs memory that grows as N⁴, and N is over [`MAX_TENSOR_COMPONENTS`].
+    #[error("this method takes at most {max} components, not {0}; ask for fewer, or use FastICA", max = MAX_TENSOR_COMPONENTS)]
     TensorTooLarge(usize),
     /// No components were asked for, or more than there is room for.
     #[error("the data can give 1 to {available} components, not {asked}")]

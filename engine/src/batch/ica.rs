@@ -5,19 +5,14 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
-use super::error::check_shape;
-use super::iterate::{self, Solution};
-use super::sphering::{Centred, Sphering, check_finite, check_size, descending, eigen, project};
-use super::update::{Rule, scale_rows, symmetric, unit_rows};
+use super::error::{MAX_TENSOR_COMPONENTS, check_shape};
+use super::iterate::{self, Schedule, Solution};
+use super::sphering::{Centred, Sphering, check_finite, check_size, project};
+use super::update::{Rule, descending, eigen, scale_rows, symmetric, unit_rows};
 use super::{Algorithm, CumulantSet, IcaError, Indistinct, ambiguity, jacobi, tensor};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
 use crate::{Contrast, STEPS};
-
-/// The most channels that [`Ica::fit`] takes.
-pub const MAX_CHANNELS: usize = 256;
-/// The most components for the algorithms whose memory grows as N⁴.
-pub const MAX_TENSOR_COMPONENTS: usize = 32;
 
 /// The settings of an analysis. Start from [`Ica::new`] or the default, FastICA, and change what you need.
 #[derive(Clone, Debug, PartialEq)]
@@ -133,6 +128,7 @@ impl Ica {
     ) -> (Solution, Vec<Indistinct>) {
         let white = DMatrix::identity(z.signals, z.signals);
         let covariance = noise.map_or_else(|| white.clone(), |noise| &white + noise);
+        let schedule = Schedule { max_iterations: self.max_iterations, tolerance: self.tolerance, step: self.step };
         let direct = |w| Solution { w, iterations: 1, converged: true };
         let by_contrast = |solution: Solution, contrast| {
             let w = unit_rows(solution.w);
@@ -153,7 +149,7 @@ impl Ica {
         match &self.algorithm {
             Algorithm::Jade(set) => {
                 let matrices = tensor::cumulant_set(z, &covariance, *set);
-                by_contrast(jacobi::diagonalise(self, &matrices, symmetric(&start)), Contrast::Cubic)
+                by_contrast(jacobi::diagonalise(schedule, &matrices, symmetric(&start)), Contrast::Cubic)
             }
             Algorithm::Eigenmatrices => {
                 let matrices = tensor::cumulant_set(z, &covariance, CumulantSet::Eigen);
@@ -168,7 +164,7 @@ impl Ica {
             Algorithm::CumulantMatrix(m) => by_cumulant_matrix(m.clone().unwrap_or_else(|| start.transpose() * &start)),
             Algorithm::Sobi(lags) => {
                 let matrices: Vec<_> = lags.iter().map(|&lag| tensor::lagged_covariance(z, lag)).collect();
-                let solution = jacobi::diagonalise(self, &matrices, symmetric(&start));
+                let solution = jacobi::diagonalise(schedule, &matrices, symmetric(&start));
                 let diagonals: Vec<_> =
                     matrices.iter().map(|matrix| (&solution.w * matrix * solution.w.transpose()).diagonal()).collect();
                 (solution, ambiguity::equal_spectra(&DMatrix::from_columns(&diagonals), z.samples))
@@ -176,7 +172,7 @@ impl Ica {
             iterative => {
                 let update = iterative.update().expect("the other algorithms are matched above");
                 let start = if self.start.is_some() { start } else { symmetric(&start) };
-                by_contrast(iterate::solve(self, update, z, noise, start), update.contrast)
+                by_contrast(iterate::solve(schedule, update, z, noise, start), update.contrast)
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use nalgebra::DMatrix;
 
-use super::Ica;
 use super::update::{Moments, Update, gram_schmidt, row_dots, scale_rows};
 use crate::Orthogonalisation;
 use crate::numerics::{kernels::Real, table::Table};
@@ -12,6 +11,14 @@ pub(crate) const LONGEST_MOVE: f64 = 0.4;
 /// The largest step that the adaptation may choose, as a multiple of the safe one.
 const LARGEST_STEP: f64 = 100.0;
 
+/// The first step, and when to stop.
+#[derive(Clone, Copy)]
+pub(super) struct Schedule {
+    pub step: f64,
+    pub tolerance: f64,
+    pub max_iterations: usize,
+}
+
 /// An unmixing of sphered data, and how it was reached.
 pub(super) struct Solution {
     pub w: DMatrix<f64>,
@@ -20,7 +27,7 @@ pub(super) struct Solution {
 }
 
 pub(super) fn solve<T: Real>(
-    ica: &Ica,
+    schedule: Schedule,
     update: Update,
     z: &Table<T>,
     noise: Option<&DMatrix<f64>>,
@@ -28,7 +35,7 @@ pub(super) fn solve<T: Real>(
 ) -> Solution {
     let moments = |w: &DMatrix<f64>| Moments::of(z, w, update.contrast, noise);
     if update.orthogonalisation != Some(Orthogonalisation::Deflation) {
-        return settle(ica, update, start, &moments, &|w| update.constrain(w));
+        return settle(schedule, update, start, &moments, &|w| update.constrain(w));
     }
     let mut all = Solution { w: start, iterations: 0, converged: true };
     for p in 0..all.w.nrows() {
@@ -37,7 +44,7 @@ pub(super) fn solve<T: Real>(
             rows.set_row(p, &unit.row(0));
             gram_schmidt(rows, p).rows(p, 1).into_owned()
         };
-        let unit = settle(ica, update, all.w.rows(p, 1).into_owned(), &moments, &deflate);
+        let unit = settle(schedule, update, all.w.rows(p, 1).into_owned(), &moments, &deflate);
         all.w.set_row(p, &unit.w.row(0));
         all.iterations = all.iterations.max(unit.iterations);
         all.converged &= unit.converged;
@@ -46,7 +53,7 @@ pub(super) fn solve<T: Real>(
 }
 
 fn settle(
-    ica: &Ica,
+    schedule: Schedule,
     update: Update,
     start: DMatrix<f64>,
     moments: &dyn Fn(&DMatrix<f64>) -> Moments,
@@ -54,9 +61,9 @@ fn settle(
 ) -> Solution {
     let white = DMatrix::identity(start.ncols(), start.ncols());
     let mut w = constrain(start);
-    let mut step = if update.is_gradient() { ica.step } else { 1.0 };
+    let mut step = if update.is_gradient() { schedule.step } else { 1.0 };
     let mut last: Option<DMatrix<f64>> = None;
-    for iteration in 1..=ica.max_iterations {
+    for iteration in 1..=schedule.max_iterations {
         let moments = moments(&w);
         let direction = update.direction(&w, &moments, &moments.gamma(&w), &white);
         let next = constrain(&w + &direction);
@@ -64,7 +71,7 @@ fn settle(
         let next = scale_rows(&row_dots(&next, &w).map(f64::signum), next);
         let change = &next - &w;
         let squared_turn = row_dots(&change, &change).max();
-        if squared_turn / 2.0 < ica.tolerance {
+        if squared_turn / 2.0 < schedule.tolerance {
             return Solution { w: next, iterations: iteration, converged: true };
         }
         if !update.is_gradient() {
@@ -81,5 +88,5 @@ fn settle(
         w = constrain(w + &change * step);
         last = Some(change);
     }
-    Solution { w, iterations: ica.max_iterations, converged: false }
+    Solution { w, iterations: schedule.max_iterations, converged: false }
 }

@@ -2,11 +2,10 @@
 
 use nalgebra::DMatrix;
 
-use super::Ica;
-use super::iterate::Solution;
+use super::iterate::{Schedule, Solution};
 
 /// The rotation W that maximises Σ ‖diag(W M Wᵀ)‖² (9.11). An iteration is a sweep over all pairs of rows.
-pub(super) fn diagonalise(ica: &Ica, matrices: &[DMatrix<f64>], start: DMatrix<f64>) -> Solution {
+pub(super) fn diagonalise(schedule: Schedule, matrices: &[DMatrix<f64>], start: DMatrix<f64>) -> Solution {
     let (size, count) = (start.nrows(), matrices.len());
     // Column i + j·size holds entry (i, j) of every matrix, so that a rotation runs along memory.
     let mut entries = DMatrix::zeros(count, size * size);
@@ -14,13 +13,13 @@ pub(super) fn diagonalise(ica: &Ica, matrices: &[DMatrix<f64>], start: DMatrix<f
         entries.row_mut(m).copy_from_slice((&start * matrix * start.transpose()).as_slice());
     }
     let mut axes = start.transpose();
-    for sweep in 1..=ica.max_iterations {
+    for sweep in 1..=schedule.max_iterations {
         let mut turned = false;
         for (p, q) in (0..size).flat_map(|q| (0..q).map(move |p| (p, q))) {
             let gap = entries.column(p + p * size) - entries.column(q + q * size);
             let off = entries.column(p + q * size) * 2.0;
             let angle = (2.0 * gap.dot(&off)).atan2(gap.norm_squared() - off.norm_squared()) / 4.0;
-            if angle * angle / 2.0 < ica.tolerance {
+            if angle * angle / 2.0 < schedule.tolerance {
                 continue;
             }
             turned = true;
@@ -33,7 +32,7 @@ pub(super) fn diagonalise(ica: &Ica, matrices: &[DMatrix<f64>], start: DMatrix<f
             return Solution { w: axes.transpose(), iterations: sweep, converged: true };
         }
     }
-    Solution { w: axes.transpose(), iterations: ica.max_iterations, converged: false }
+    Solution { w: axes.transpose(), iterations: schedule.max_iterations, converged: false }
 }
 
 /// Rotates runs p < q of `length` values into each other.

@@ -9,7 +9,8 @@ use nalgebra::DMatrix;
 use super::IcaError;
 use super::contrast::{gaussian_mean, standardised_variance};
 use super::error::check_shape;
-use super::sphering::{check_finite, check_size, descending};
+use super::sphering::{check_finite, check_size};
+use super::update::descending;
 use crate::Contrast;
 use crate::numerics::kernels::Real;
 

@@ -30,7 +30,7 @@
 
 mod algorithm;
 pub(crate) mod ambiguity;
-mod contrast;
+pub(crate) mod contrast;
 mod error;
 mod ica;
 pub(crate) mod iterate;
@@ -42,8 +42,8 @@ pub(crate) mod update;
 
 pub use algorithm::{Algorithm, CumulantSet};
 pub use ambiguity::{Cause, Indistinct};
-pub use error::IcaError;
-pub use ica::{Fit, Ica, MAX_CHANNELS, MAX_TENSOR_COMPONENTS};
+pub use error::{IcaError, MAX_CHANNELS, MAX_TENSOR_COMPONENTS};
+pub use ica::{Fit, Ica};
 pub use measures::*;
 pub use sphering::Sphering;
 

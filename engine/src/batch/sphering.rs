@@ -3,7 +3,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::error::check_shape;
-use super::update::scale_rows;
+use super::update::{eigen, scale_rows};
 use super::{IcaError, MAX_CHANNELS};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::{Table, mirrored, sum_tiles};
@@ -175,22 +175,4 @@ impl<'a, T: Real> Centred<'a, T> {
         z.parallel = self.parallel;
         z
     }
-}
-
-/// The eigenvalues of a symmetric matrix, from the greatest down, and its eigenvectors as columns.
-pub(crate) fn eigen(matrix: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
-    let size = matrix.nrows();
-    // Only a matrix that is not finite runs out of iterations.
-    let Some(found) = matrix.try_symmetric_eigen(f64::EPSILON, 100 * size) else {
-        return (DVector::zeros(size), DMatrix::identity(size, size));
-    };
-    let order = descending(size, |i| found.eigenvalues[i]);
-    (found.eigenvalues.select_rows(&order), found.eigenvectors.select_columns(&order))
-}
-
-/// The indices below `count`, from the greatest `key` down.
-pub(crate) fn descending(count: usize, key: impl Fn(usize) -> f64) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..count).collect();
-    order.sort_by(|&a, &b| key(b).total_cmp(&key(a)));
-    order
 }

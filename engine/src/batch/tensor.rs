@@ -5,8 +5,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 use nalgebra::{DMatrix, DVector};
 
 use super::CumulantSet;
-use super::sphering::{descending, eigen};
 use super::update::gram_schmidt;
+use super::update::{descending, eigen};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::{Table, mirrored, upper_pairs};
 

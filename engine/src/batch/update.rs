@@ -2,7 +2,6 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::sphering::eigen;
 use crate::numerics::kernels::{self, Real, TILE};
 use crate::numerics::table::Table;
 use crate::{Contrast, Orthogonalisation};
@@ -150,6 +149,24 @@ pub(crate) fn gram_schmidt(mut w: DMatrix<f64>, first: usize) -> DMatrix<f64> {
         w.set_row(p, &row.transpose());
     }
     w
+}
+
+/// The eigenvalues of a symmetric matrix, from the greatest down, and its eigenvectors as columns.
+pub(crate) fn eigen(matrix: DMatrix<f64>) -> (DVector<f64>, DMatrix<f64>) {
+    let size = matrix.nrows();
+    // Only a matrix that is not finite runs out of iterations.
+    let Some(found) = matrix.try_symmetric_eigen(f64::EPSILON, 100 * size) else {
+        return (DVector::zeros(size), DMatrix::identity(size, size));
+    };
+    let order = descending(size, |i| found.eigenvalues[i]);
+    (found.eigenvalues.select_rows(&order), found.eigenvectors.select_columns(&order))
+}
+
+/// The indices below `count`, from the greatest `key` down.
+pub(crate) fn descending(count: usize, key: impl Fn(usize) -> f64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.sort_by(|&a, &b| key(b).total_cmp(&key(a)));
+    order
 }
 
 /// diag(factors) · matrix.

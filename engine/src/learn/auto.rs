@@ -1,52 +1,63 @@
-//! Chooses between gains and FIR filters, and runs only the learner that fits.
+//! Chooses between the learner of rooms and that of gains.
+//!
+//! The room's is heard until the mixing is shown to be instantaneous: the phases say so, and a matrix of gains has
+//! beaten the microphones. A dead or hissing channel shows no phase either, but gives gains nothing to remove.
 
-use super::{Learner, State, gains::Gains, room::Room, selector::mixing::Mixing, statistics::phase::Phase};
+use super::selector::mixing::{MEMORY_SECONDS, Mixing};
+use super::{Learner, State, gains::Gains, room::Room, statistics::phase::Phase};
 use crate::{Config, Filter, Model};
 
-/// The sound that the choice rests on, in seconds.
-const MEMORY_SECONDS: f32 = 6.0;
-/// The matrices, about a second's worth of sound, that must come with no sign of a room before gains are heard. A
-/// room's first syllable can pass for a mixer, and gains would make it worse.
-const PROBATION: usize = 8;
+/// The learner of `auto`. No matrix of gains gives more sources than there are channels.
+pub(super) fn learner(config: &Config) -> Box<dyn Learner> {
+    let room = Box::new(Room::new(config));
+    if config.sources > config.channels { room } else { Box::new(Auto::new(config, room)) }
+}
 
-/// A learner, and the filter that it takes to be in use.
+/// A learner, and the last filter that it gave.
 struct Candidate {
-    mixing: Mixing,
     learner: Box<dyn Learner>,
     filter: Option<Filter>,
     is_resting: bool,
 }
 
-pub(super) struct Auto {
+impl Candidate {
+    /// Has it learn from the block unless it `rests`, and says whether that gave a filter.
+    fn learn(&mut self, block: &[f32], rests: bool) -> bool {
+        if std::mem::replace(&mut self.is_resting, rests) && !rests {
+            self.learner.skip();
+        }
+        let filter = if rests { None } else { self.learner.learn(block) };
+        filter.map(|filter| self.filter = Some(filter)).is_some()
+    }
+}
+
+struct Auto {
     phase: Phase,
-    /// Until there is a choice, both candidates learn and neither is heard.
-    choice: Option<Mixing>,
-    /// The matrices since the last sign of a room.
-    probation: usize,
-    candidates: [Candidate; 2],
-    /// What is heard while the chosen learner has nothing, and whether that is so now.
+    choice: Mixing,
+    room: Candidate,
+    gains: Candidate,
+    /// What is heard while the room's learner has given nothing.
     first_filter: Filter,
-    is_first_in_use: bool,
 }
 
 impl Auto {
-    pub fn new(config: &Config) -> Self {
-        let candidate = |mixing, learner| Candidate { mixing, learner, filter: None, is_resting: false };
+    fn new(config: &Config, room: Box<dyn Learner>) -> Self {
+        let candidate = |learner| Candidate { learner, filter: None, is_resting: false };
         Self {
             phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
-            choice: None,
-            probation: 0,
-            candidates: [
-                candidate(Mixing::Instantaneous, Box::new(Gains::new(config))),
-                candidate(Mixing::Room, Box::new(Room::new(config))),
-            ],
+            choice: Mixing::Room,
+            room: candidate(room),
+            gains: candidate(Box::new(Gains::new(config))),
             first_filter: Filter::pass_through(config.sources, config.channels),
-            is_first_in_use: true,
         }
     }
 
-    fn chosen(&self) -> Option<&Candidate> {
-        self.candidates.iter().find(|candidate| Some(candidate.mixing) == self.choice)
+    fn chosen(&self) -> &Candidate {
+        if self.choice == Mixing::Room { &self.room } else { &self.gains }
+    }
+
+    fn learners(&mut self) -> impl Iterator<Item = &mut dyn Learner> {
+        [&mut self.room, &mut self.gains].into_iter().map(|candidate| &mut *candidate.learner as _)
     }
 }
 
@@ -58,58 +69,121 @@ impl Learner for Auto {
     fn learn(&mut self, block: &[f32]) -> Option<Filter> {
         self.phase.observe(block);
         let (before, verdict) = (self.choice, Mixing::of(&self.phase));
-        if verdict == Some(Mixing::Room) {
-            (self.choice, self.probation) = (verdict, 0);
-        } else if self.probation >= PROBATION {
-            self.choice = Some(Mixing::Instantaneous);
-        }
-        let mut is_new = self.choice != before;
-        for candidate in &mut self.candidates {
-            let is_chosen = self.choice == Some(candidate.mixing);
-            let rests = self.choice.is_some() && !is_chosen && verdict != Some(candidate.mixing);
-            let was_resting = std::mem::replace(&mut candidate.is_resting, rests);
-            if candidate.is_resting {
-                continue;
-            }
-            if was_resting {
-                candidate.learner.skip();
-            }
-            if let Some(filter) = candidate.learner.learn(block) {
-                (candidate.filter, is_new) = (Some(filter), is_new || is_chosen);
-                self.probation +=
-                    usize::from(candidate.mixing == Mixing::Instantaneous && verdict == Some(candidate.mixing));
-            }
-        }
-        let filter = self.chosen().filter(|_| is_new)?.filter.clone();
-        let was_first_in_use = std::mem::replace(&mut self.is_first_in_use, filter.is_none());
-        filter.or_else(|| (!was_first_in_use).then(|| self.first_filter.clone()))
+        let gains_are_new = self.gains.learn(block, verdict == Some(Mixing::Room));
+        let gains_help = gains_are_new && self.gains.learner.state() != State::Listening;
+        self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || gains_help).unwrap_or(before);
+        let room_is_new = self.room.learn(block, self.choice == Mixing::Instantaneous && verdict == Some(self.choice));
+        let is_new = self.choice != before || if self.choice == Mixing::Room { room_is_new } else { gains_are_new };
+        is_new.then(|| self.chosen().filter.as_ref().unwrap_or(&self.first_filter).clone())
     }
 
     fn skip(&mut self) {
-        self.candidates.iter_mut().for_each(|candidate| candidate.learner.skip());
+        self.learners().for_each(|learner| learner.skip());
     }
 
     fn start_from(&mut self, filter: &Filter) {
-        (self.first_filter, self.is_first_in_use) = (filter.clone(), true);
-        for candidate in &mut self.candidates {
-            candidate.filter = None;
-            candidate.learner.start_from(filter);
-        }
+        (self.first_filter, self.room.filter, self.gains.filter) = (filter.clone(), None, None);
+        self.learners().for_each(|learner| learner.start_from(filter));
         // A filter speaks for its own kind of mixing until the sound says otherwise.
-        self.probation = 0;
-        self.choice = match filter.model() {
-            Model::PassThrough => None,
-            Model::Gains => Some(Mixing::Instantaneous),
-            Model::Fir => Some(Mixing::Room),
-        };
+        self.choice = if filter.model() == Model::Gains { Mixing::Instantaneous } else { Mixing::Room };
     }
 
     fn relearn(&mut self) {
         self.phase.forget();
-        self.candidates.iter_mut().for_each(|candidate| candidate.learner.relearn());
+        self.learners().for_each(|learner| learner.relearn());
     }
 
     fn state(&self) -> State {
-        self.chosen().map_or(State::default(), |candidate| candidate.learner.state())
+        self.chosen().learner.state()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Fir;
+    use crate::learn::fixtures::{PANNED, RATE, mixed, room, voices};
+    use crate::measure::Scene;
+
+    const SECOND: usize = RATE as usize;
+
+    /// A learner of rooms that has a filter at every block.
+    struct Eager;
+
+    impl Learner for Eager {
+        fn block_frames(&self) -> usize {
+            1
+        }
+
+        fn learn(&mut self, _: &[f32]) -> Option<Filter> {
+            Some(Filter::Fir(Fir::zeros(2, 2, 8)))
+        }
+
+        fn start_from(&mut self, _: &Filter) {}
+
+        fn relearn(&mut self) {}
+
+        fn state(&self) -> State {
+            State::Learning
+        }
+    }
+
+    /// The model in use after each second. Where `has_gaps`, the last block of each is lost.
+    fn models(scene: &Scene, has_gaps: bool) -> Vec<Model> {
+        let mut auto = Auto::new(&Config::new(scene.channels, RATE), Box::new(Eager));
+        let (mut model, length) = (Model::PassThrough, auto.block_frames() * scene.channels);
+        let mut models = Vec::new();
+        for (index, block) in scene.mixture.chunks_exact(length).enumerate() {
+            let is_last = (index + 1) * auto.block_frames() / SECOND > models.len();
+            if is_last && has_gaps {
+                auto.skip();
+            } else if let Some(filter) = auto.learn(block) {
+                model = filter.model();
+            }
+            models.extend(is_last.then_some(model));
+        }
+        models
+    }
+
+    /// The scene as it is, with knobs 40 dB apart, and beside dead, constant and loudly hissing channels.
+    fn mishaps(scene: &Scene) -> [Scene; 5] {
+        let changed = |frame: &dyn Fn(usize, &[f32]) -> Vec<f32>| {
+            let samples: Vec<_> = scene.mixture.chunks(2).enumerate().flat_map(|(t, x)| frame(t, x)).collect();
+            Scene::from_images(vec![samples], frame(0, &[0.0; 2]).len(), RATE)
+        };
+        let hiss = &crate::learn::fixtures::noises(scene.frames() / SECOND, |x| 10.0 * x)[0];
+        [
+            scene.clone(),
+            changed(&|_, x| vec![x[0], 0.01 * x[1]]),
+            changed(&|_, x| vec![0.0, x[0], x[1]]),
+            changed(&|_, x| vec![x[0], x[1], 0.3, -0.007]),
+            changed(&|t, x| vec![x[0], hiss[t], x[1]]),
+        ]
+    }
+
+    #[test]
+    fn a_room_is_heard_throughout_and_a_mixer_gets_gains_whatever_the_channels_and_gaps() {
+        for has_gaps in [false, true] {
+            for (index, scene) in mishaps(&room(7)).iter().enumerate() {
+                assert_eq!(models(scene, has_gaps), [Model::Fir; 6], "mishap {index}, gaps: {has_gaps}");
+            }
+            for (index, scene) in mishaps(&mixed(&voices(2, 7), &PANNED)).iter().enumerate() {
+                assert_eq!(models(scene, has_gaps)[1..], [Model::Gains; 5], "mishap {index}, gaps: {has_gaps}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_lone_microphone_beside_a_dead_one_is_no_mixer() {
+        let mut scene = room(5);
+        scene.mixture.iter_mut().step_by(2).for_each(|x| *x = 0.0);
+        assert_eq!(models(&scene, false), [Model::Fir; 4]);
+    }
+
+    #[test]
+    fn the_choice_follows_the_input_both_ways() {
+        let mixer = mixed(&voices(2, 45), &PANNED);
+        let models = models(&mixer.clone().changing_to(&room(45), 5 * SECOND).changing_to(&mixer, 12 * SECOND), false);
+        assert_eq!([models[3], models[10], models[43]], [Model::Gains, Model::Fir, Model::Gains]);
     }
 }

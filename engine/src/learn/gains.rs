@@ -1,102 +1,29 @@
 //! The learner of a matrix of gains, for instantaneous mixtures. Only the estimators depend on the method.
+//!
+//! The estimators' proposals wait until more sound has come, on which the selector then tests them.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
-use super::estimators::{batch, block_variance::BlockVariance, online::Online};
-use super::selector::change::{Change, ChangeDetector};
-use super::selector::gains::GainSelector;
+use super::estimators::gains::{Estimator, Observed};
+use super::selector::gains::{GainSelector, HeldOut};
+use super::selector::mixing::{MEMORY_SECONDS, RoomWatch};
+use super::selector::tracker::{Observation, Tracker};
 use super::statistics::segments::{HOPS, Segment, Segmenter};
-use super::statistics::{cells::Cells, history::History, samples};
 use super::{Learner, State, unmixing::Unmixing};
-use crate::batch::{Algorithm, Ica};
 use crate::{Config, Filter};
 
-/// The sweeps over the history after each segment. The next segment takes up where they left off.
-const SWEEPS: usize = 3;
-/// The same while the history has no more segments than this.
-const FIRST_SWEEPS: usize = 8;
-/// The fewest segments from which a matrix is taken: about 0.4 s.
-pub const FEWEST_SEGMENTS: usize = 3;
-/// The segments of sound after a start, a change or a newcomer in which there is a new matrix each time: about 3 s.
+/// The fewest segments that a proposal is fitted to, and the segments that it is tested on: about 0.25 s each.
+const FEWEST_FITTED: usize = 2;
+const HELD_OUT: usize = 2;
+/// The segments of sound after a start, a change or a newcomer in which there are proposals each time: about 3 s.
 const SETTLING_SEGMENTS: usize = 24;
-/// After that there is one for this many segments. A batch fit costs more, and comes half as often throughout.
+/// After that they come once in this many segments.
 const SETTLED_INTERVAL: usize = 4;
-/// The iterations of each batch fit. The next one goes on from there.
-const REFIT_ITERATIONS: usize = 15;
-/// Their tolerance, which leaves an error of about −80 dB.
-const REFIT_TOLERANCE: f64 = 1e-8;
 
-/// What a segment turned out to be.
-pub enum Observation {
-    Silence,
-    /// More of the same.
-    Sound,
-    NewSource,
-    /// Proof that the mixing changed. These segments were dropped from the history.
-    Change(Vec<Arc<Segment>>),
-}
-
-/// Follows the mixing, segment by segment, for a stream and for a recording alike.
-pub struct Tracker {
-    pub history: History,
-    /// The cells of the history, if there is any.
-    pub cells: Option<Cells>,
-    /// Whatever the method, it finds the changes, the outliers and the number of sources.
-    pub guide: BlockVariance,
-    /// The number of sources in the history.
-    pub known: usize,
-    changes: ChangeDetector,
-}
-
-impl Tracker {
-    pub fn new(config: &Config) -> Self {
-        let (guide, changes) = (BlockVariance::new(config.channels), ChangeDetector::new(config.sources));
-        Self { history: History::default(), cells: None, guide, known: 0, changes }
-    }
-
-    pub fn observe(&mut self, segment: Arc<Segment>) -> Observation {
-        if !self.history.push(segment) {
-            return Observation::Silence;
-        }
-        let segments = &mut self.history.segments;
-        let (observation, start) = match self.changes.test(segments, &self.guide.unmixing, self.known) {
-            None => (Observation::Sound, self.guide.unmixing.clone()),
-            Some(Change::NewSource(start)) => (Observation::NewSource, start),
-            Some(Change::Mixing(first, start)) => (Observation::Change(segments.drain(..first).collect()), start),
-        };
-        let cells = self.cells.insert(Cells::new(segments));
-        let sweeps = if segments.len() <= FIRST_SWEEPS { FIRST_SWEEPS } else { SWEEPS };
-        self.guide =
-            BlockVariance::fit(cells, &start, sweeps).unwrap_or_else(|| BlockVariance::new(start.rows.nrows()));
-        let activity = cells.activity(&self.guide.unmixing, cells.level);
-        self.known = activity.known().len();
-        self.history.prune(&activity);
-        observation
-    }
-}
-
-enum Estimator {
-    /// The tracker's own unmixing.
-    BlockVariance,
-    Online(Online),
-    /// A batch method, refitted on the history from its last answer.
-    Refit(Ica),
-}
-
-impl Estimator {
-    fn new(config: &Config) -> Self {
-        let Some(algorithm) = Algorithm::of(config) else { return Self::BlockVariance };
-        match algorithm.update() {
-            Some(update) if update.is_gradient() => Self::Online(Online::new(config, update)),
-            _ => Self::Refit(Ica {
-                components: Some(config.sources),
-                max_iterations: REFIT_ITERATIONS,
-                tolerance: REFIT_TOLERANCE,
-                parallel: false,
-                ..Ica::new(algorithm)
-            }),
-        }
-    }
+/// A proposal from each estimator, and the sound that has come since.
+struct Trial {
+    candidates: Vec<Option<Unmixing>>,
+    held_out: Vec<Arc<Segment>>,
 }
 
 /// The learner of `config.method`; for `auto`, of its gains. It takes blocks of any length.
@@ -107,7 +34,10 @@ pub struct Gains {
     pending: Vec<f32>,
     frames: usize,
     tracker: Tracker,
-    estimator: Estimator,
+    room_watch: RoomWatch,
+    estimators: Vec<Estimator>,
+    /// Oldest first.
+    trials: VecDeque<Trial>,
     selector: GainSelector,
     /// The segments of sound since the start, a change or a newcomer.
     age: usize,
@@ -122,40 +52,43 @@ impl Gains {
             pending: Vec::new(),
             frames: 0,
             tracker: Tracker::new(config),
-            estimator: Estimator::new(config),
+            room_watch: RoomWatch::new(config, MEMORY_SECONDS),
+            estimators: Estimator::all_of(config),
+            trials: VecDeque::new(),
             selector: GainSelector::new(config),
             age: 0,
             was_changed: false,
         }
     }
 
-    fn learn_segment(&mut self, segment: Segment) -> Option<Filter> {
-        match self.tracker.observe(Arc::new(segment)) {
-            Observation::Silence => return None,
+    fn learn_segment(&mut self, segment: Arc<Segment>) {
+        match self.tracker.observe(segment.clone()) {
+            Observation::Silence => return,
             Observation::Sound => self.age += 1,
             Observation::NewSource => (self.age, self.was_changed) = (0, false),
-            Observation::Change(_) => (self.age, self.was_changed) = (0, true),
+            Observation::Change(_) => {
+                (self.age, self.was_changed) = (0, true);
+                self.trials.clear();
+                self.selector.doubt();
+            }
         }
-        let Tracker { history, guide: block_variance, cells, known, .. } = &self.tracker;
-        let (history, guide) = (&history.segments, &block_variance.unmixing);
-        let cells = cells.as_ref().filter(|_| history.len() >= FEWEST_SEGMENTS)?;
+        let Tracker { history, cells: Some(cells), guide, known, .. } = &self.tracker else { return };
+        self.trials.iter_mut().for_each(|trial| trial.held_out.push(segment.clone()));
+        if let Some(trial) = self.trials.pop_front_if(|trial| trial.held_out.len() == HELD_OUT) {
+            let held_out = HeldOut { segments: &trial.held_out, may_be_room: self.room_watch.may_be_room() };
+            self.selector.consider(&trial.candidates, held_out, cells);
+        }
+        if history.segments.len() < FEWEST_FITTED {
+            return;
+        }
         let interval = if self.age < SETTLING_SEGMENTS { 1 } else { SETTLED_INTERVAL };
-        let is_due = |cost: usize| self.age.is_multiple_of(cost * interval);
-        let candidate = match &mut self.estimator {
-            Estimator::BlockVariance if is_due(1) => block_variance.resolve_alike(history, cells),
-            Estimator::Online(gradient) => {
-                let seconds = (self.age * self.segmenter.frames()) as f64 / f64::from(self.config.rate);
-                let found = gradient.learn(&samples::without_outliers(history, guide), *known, seconds);
-                Some(found.filter(|_| is_due(1))?.completed())
-            }
-            Estimator::Refit(ica) if is_due(2) => {
-                let found = Unmixing::from_fit(&batch::fit(ica, history, guide, *known)?);
-                ica.start = found.is_finite().then(|| found.rows.clone());
-                Some(found.completed())
-            }
-            _ => return None,
-        };
-        self.selector.consider(candidate.as_ref().unwrap_or(guide), candidate.is_some(), history, cells)
+        let cost = if self.estimators.iter().any(Estimator::is_costly) { 2 } else { 1 };
+        let is_due = self.age.is_multiple_of(cost * interval);
+        let seconds = (self.age * self.segmenter.frames()) as f64 / f64::from(self.config.rate);
+        let observed = Observed { segments: &history.segments, cells, guide, sources: *known, seconds };
+        let proposals = self.estimators.iter_mut().map(|estimator| estimator.learn(&observed, is_due));
+        let candidates = proposals.map(|found| Some(self.selector.candidate(found?, cells))).collect();
+        self.trials.extend(is_due.then_some(Trial { candidates, held_out: Vec::new() }));
     }
 }
 
@@ -165,7 +98,7 @@ impl Learner for Gains {
     }
 
     fn learn(&mut self, mut block: &[f32]) -> Option<Filter> {
-        let (length, mut filter) = (self.segmenter.frames() * self.config.channels, None);
+        let (length, before) = (self.segmenter.frames() * self.config.channels, self.selector.gains());
         while !block.is_empty() {
             let taken;
             (taken, block) = block.split_at(block.len().min(length - self.pending.len()));
@@ -173,11 +106,12 @@ impl Learner for Gains {
             if self.pending.len() == length {
                 let segment = self.segmenter.analyse(self.frames, &self.pending);
                 self.frames = self.frames.wrapping_add(self.segmenter.frames());
+                self.room_watch.observe(&self.pending);
                 self.pending.clear();
-                filter = self.learn_segment(segment).or(filter);
+                self.learn_segment(Arc::new(segment));
             }
         }
-        filter
+        Some(self.selector.gains()).filter(|gains| *gains != before).map(Filter::Gains)
     }
 
     // A skip needs no care: a join in the input is the same in every channel, so the mixing holds across it.
@@ -189,8 +123,9 @@ impl Learner for Gains {
     }
 
     fn relearn(&mut self) {
-        self.tracker = Tracker::new(&self.config);
-        (self.estimator, self.age, self.was_changed) = (Estimator::new(&self.config), 0, true);
+        (self.tracker, self.estimators) = (Tracker::new(&self.config), Estimator::all_of(&self.config));
+        self.room_watch = RoomWatch::new(&self.config, MEMORY_SECONDS);
+        (self.trials, self.age, self.was_changed) = (VecDeque::new(), 0, true);
     }
 
     fn state(&self) -> State {
@@ -200,5 +135,23 @@ impl Learner for Gains {
             _ if self.was_changed => State::Relearning,
             _ => State::Learning,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::fixtures::{PANNED, RATE, mixed, noises, voices};
+
+    fn leader_on(sources: &[Vec<f32>]) -> usize {
+        let mut gains = Gains::new(&Config::new(2, RATE));
+        assert!(gains.learn(&mixed(sources, &PANNED).mixture).is_some());
+        gains.selector.chosen()
+    }
+
+    #[test]
+    fn auto_takes_the_likelihood_for_voices_and_a_gradient_rule_for_heavy_tailed_white_noises() {
+        assert_eq!(leader_on(&voices(2, 20)), 0);
+        assert_ne!(leader_on(&noises(20, |x| x / (1.0001 - x.abs()).sqrt())), 0);
     }
 }

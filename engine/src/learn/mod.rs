@@ -8,6 +8,8 @@
 
 mod auto;
 pub(crate) mod estimators;
+#[cfg(test)]
+mod fixtures;
 pub(crate) mod gains;
 pub(crate) mod room;
 pub(crate) mod selector;
@@ -61,9 +63,7 @@ pub enum State {
 /// The learner of `config.method`. The settings must have passed [`Config::validate`].
 pub fn learner(config: &Config) -> Box<dyn Learner> {
     match config.method {
-        // Gains cannot give more sources than microphones.
-        Method::Auto if config.sources > config.channels => Box::new(room::Room::new(config)),
-        Method::Auto => Box::new(auto::Auto::new(config)),
+        Method::Auto => auto::learner(config),
         Method::Iva => Box::new(room::Room::new(config)),
         _ => Box::new(gains::Gains::new(config)),
     }

@@ -7,6 +7,8 @@ use crate::batch::{Fit, Real};
 
 /// Outputs below this share of the power are taken for noise.
 pub const NOISE_SHARE: f64 = 1e-3;
+/// A direction below this share of the power holds no source, even if one seemed to be heard there.
+pub const FAINTEST_SHARE: f64 = 1e-6;
 
 /// The order and scale of the sources are arbitrary.
 #[derive(Clone, Debug)]
@@ -49,6 +51,23 @@ impl Unmixing {
         Some(Self { rows: columns.tr_mul(&columns).try_inverse()? * columns.transpose(), columns }.completed())
     }
 
+    /// The unmixing of these sources alone that takes in one microphone for each, completed by the other microphones
+    /// less those sources. Whoever comes next is then no louder in a source's output than at its microphone.
+    pub fn of_only_at_microphones(&self, sources: &[usize]) -> Option<Self> {
+        let own = self.directions().select_columns(sources);
+        let mut spare: Vec<usize> = (0..own.nrows()).collect();
+        // Gaussian elimination with complete pivoting picks microphones that tell the sources apart.
+        let mut rest = own.clone();
+        for _ in sources {
+            let (microphone, source) = rest.iamax_full();
+            rest -= rest.column(source) * rest.row(microphone) / rest[(microphone, source)];
+            spare.retain(|&other| other != microphone);
+        }
+        let mut columns = own.resize_horizontally(self.columns.nrows(), 0.0);
+        (sources.len()..columns.ncols()).zip(spare).for_each(|(k, microphone)| columns[(microphone, k)] = 1.0);
+        Self::from_rows(columns.try_inverse()?)
+    }
+
     pub fn is_finite(&self) -> bool {
         self.rows.iter().chain(&self.columns).all(|entry| entry.is_finite())
     }
@@ -81,6 +100,23 @@ impl Unmixing {
         for (i, &k) in group.iter().enumerate() {
             self.rows.set_row(k, &rows.row(i));
             self.columns.set_column(k, &columns.column(i));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lone_source_is_its_microphone_and_the_spare_outputs_are_free_of_it() {
+        let columns = DMatrix::from_row_slice(3, 3, &[0.5, 1.0, 0.0, -2.0, 0.3, 0.1, 0.4, 0.2, 1.0]);
+        let unmixing = Unmixing::from_rows(columns.clone().try_inverse().unwrap()).unwrap();
+        let [own, shortest] = [unmixing.of_only_at_microphones(&[0]), unmixing.of_only(&[0])].map(Option::unwrap);
+        assert!((own.rows[(0, 1)].abs() - 1.0).abs() < 1e-12, "{}", own.rows);
+        for reduced in [own, shortest] {
+            assert!((&reduced.rows * &reduced.columns).is_identity(1e-12));
+            assert!((reduced.rows.rows(1, 2) * columns.column(0)).amax() < 1e-12);
         }
     }
 }

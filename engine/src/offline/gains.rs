@@ -1,24 +1,35 @@
 //! Separates a finished instantaneous mixture: one pass finds the spans of constant mixing and fits a matrix to each,
 //! and a second applies them.
 
+use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
 
 use nalgebra::{DMatrix, DVector};
 
 use super::{Recording, Sink, Summary, read_padded};
-use crate::batch::{Algorithm, Ica};
-use crate::learn::estimators::{batch, block_variance::BlockVariance};
-use crate::learn::gains::{FEWEST_SEGMENTS, Observation, Tracker};
+use crate::batch::{Algorithm, Fit, Ica};
+use crate::learn::estimators::{batch, block_variance::BlockVariance, gains::RIVALS};
+use crate::learn::selector::gains::{GainSelector, HeldOut};
+use crate::learn::selector::mixing::RoomWatch;
+use crate::learn::selector::tracker::{Observation, Tracker};
 use crate::learn::statistics::{
     cells::Cells,
+    samples::without_outliers,
     segments::{Segment, Segmenter},
 };
-use crate::learn::{selector::gains::GainSelector, unmixing::Unmixing};
+use crate::learn::unmixing::Unmixing;
 use crate::{Config, Filter, Limiter, Model};
 
 /// The most segments that a span is fitted on, spread evenly over it: about a minute.
 const SAMPLED_SEGMENTS: usize = 512;
+/// Of every so many pairs of them, the second is held out of the fits, to choose among those.
+const PAIRS_PER_HELD_OUT: usize = 4;
+/// The fewest segments that give a pair to fit and a pair to hold out: about half a second.
+const FEWEST_SEGMENTS: usize = 4;
+/// The most segments and iterations that `auto` spends on each gradient rule before it has won.
+const RIVAL_SEGMENTS: usize = 64;
+const RIVAL_ITERATIONS: usize = 40;
 /// The most sweeps of the block-variance likelihood over them.
 const SWEEPS: usize = 30;
 /// The segments before a change that may already have the new mixing.
@@ -51,6 +62,7 @@ pub(super) fn separate(config: &Config, recording: &dyn Recording, sink: &mut dy
         let block = read_padded(recording, config.channels, start as isize, length)?;
         let (segment, guide) = (Arc::new(segmenter.analyse(start, &block)), tracker.guide.unmixing.clone());
         let known = tracker.known;
+        fitter.room_watch.observe(&block);
         match tracker.observe(segment.clone()) {
             Observation::Silence => {}
             Observation::Sound | Observation::NewSource => sample.add(segment),
@@ -114,6 +126,7 @@ struct Fitter<'a> {
     recording: &'a dyn Recording,
     segment_frames: usize,
     selector: GainSelector,
+    room_watch: RoomWatch,
     spans: Vec<Span>,
     last: Option<Fitted>,
     /// A frame by which the mixing of the span at hand had surely begun.
@@ -123,11 +136,12 @@ struct Fitter<'a> {
 
 impl<'a> Fitter<'a> {
     fn new(config: &'a Config, recording: &'a dyn Recording, segment_frames: usize) -> Self {
-        let (selector, spans) = (GainSelector::new(config), Vec::new());
-        Self { config, recording, segment_frames, selector, spans, last: None, proof: 0, notes: Vec::new() }
+        let (selector, room_watch, spans) =
+            (GainSelector::new(config), RoomWatch::new(config, f32::INFINITY), Vec::new());
+        Self { config, recording, segment_frames, selector, room_watch, spans, last: None, proof: 0, notes: Vec::new() }
     }
 
-    /// Fits the next span. If its matrix does not help, the one before goes on.
+    /// Fits the next span.
     fn fit(&mut self, segments: Vec<Arc<Segment>>, guide: &Unmixing, known: usize) -> io::Result<()> {
         if segments.len() < FEWEST_SEGMENTS {
             return Ok(());
@@ -135,13 +149,6 @@ impl<'a> Fitter<'a> {
         let cells = Cells::new(&segments);
         let Some(fit) = BlockVariance::fit(&cells, guide, SWEEPS) else { return Ok(()) };
         let guide = fit.unmixing.clone();
-        let candidate = match Algorithm::of(self.config) {
-            None => fit.resolve_alike(&segments, &cells),
-            Some(algorithm) => match self.fit_by(algorithm, &segments, &guide, known) {
-                None => return Ok(()),
-                found => found,
-            },
-        };
         let cost = |cells: &Cells, unmixing: &Unmixing| DVector::from_vec(cells.costs(&unmixing.rows)).mean();
         let (start, before) = match self.last.take() {
             None => (0, (self.selector.clone(), 0)),
@@ -151,23 +158,60 @@ impl<'a> Fitter<'a> {
             }
             Some(last) => (self.moment_of_change(&last.guide, &guide)?, (self.selector.clone(), self.spans.len())),
         };
-        self.selector.consider(candidate.as_ref().unwrap_or(&guide), candidate.is_some(), &segments, &cells);
+        self.select(&segments, &cells, &fit, known);
         self.spans.push(Span { start, gains: self.selector.gains() });
         self.last = Some(Fitted { cells, guide, before });
         Ok(())
     }
 
-    fn fit_by(
-        &mut self,
-        algorithm: Algorithm,
-        segments: &[Arc<Segment>],
-        guide: &Unmixing,
-        known: usize,
-    ) -> Option<Unmixing> {
-        let (method, defaults) = (self.config.method, Ica::new(algorithm));
-        let step = self.config.step.unwrap_or(defaults.step);
-        let fit = batch::fit(&Ica { components: Some(self.config.sources), step, ..defaults }, segments, guide, known)?;
-        let unmixing = Unmixing::from_fit(&fit);
+    /// Has the selector choose among fits to most of the segments, on the others. The winner is then fitted to all.
+    fn select(&mut self, segments: &[Arc<Segment>], cells: &Cells, whole: &BlockVariance, known: usize) {
+        // Clipping and bangs fit no matrix, and are loud enough to outvote the rest.
+        let sound: HashSet<_> =
+            without_outliers(segments, &whole.unmixing).iter().map(|segment| segment.start).collect();
+        let sound: Vec<_> = segments.iter().filter(|segment| sound.contains(&segment.start)).cloned().collect();
+        let judged = if sound.len() < FEWEST_SEGMENTS { segments } else { &sound };
+        let part = |is_held_out: bool| -> Vec<_> {
+            let pairs = judged.chunks(2).enumerate();
+            let pairs = pairs.filter(|(index, _)| (index % PAIRS_PER_HELD_OUT == 1) == is_held_out);
+            pairs.flat_map(|(_, pair)| pair).cloned().collect()
+        };
+        let (fitted, held_out, config, guide) = (part(false), part(true), self.config, &whole.unmixing);
+        let ica = |algorithm: &Algorithm| {
+            let defaults = Ica::new(algorithm.clone());
+            Ica { components: Some(config.sources), step: config.step.unwrap_or(defaults.step), ..defaults }
+        };
+        let by = |ica: &Ica, segments: &[Arc<Segment>]| batch::fit(ica, segments, guide, known);
+        let unmixing = |fit: Fit<f32>| Unmixing::from_fit(&fit).completed();
+        let named = Algorithm::of(config);
+        let (fitted_cells, mut candidates) = (Cells::new(&fitted), Vec::new());
+        if let Some(algorithm) = &named {
+            candidates.push(by(&ica(algorithm), &fitted).map(unmixing));
+        } else {
+            candidates.push(
+                BlockVariance::fit(&fitted_cells, guide, SWEEPS).and_then(|fit| fit.resolved(&fitted, &fitted_cells)),
+            );
+            let few: Vec<_> = fitted.iter().step_by(fitted.len().div_ceil(RIVAL_SEGMENTS)).cloned().collect();
+            let brief = |rival| Ica { max_iterations: RIVAL_ITERATIONS, ..ica(rival) };
+            candidates.extend(RIVALS.iter().map(|rival| by(&brief(rival), &few).map(unmixing)));
+        }
+        let held_out = HeldOut { segments: &held_out, may_be_room: self.room_watch.may_be_room() };
+        let candidates: Vec<_> =
+            candidates.into_iter().map(|found| Some(self.selector.candidate(found?, &fitted_cells))).collect();
+        self.selector.doubt();
+        self.selector.consider(&candidates, held_out, cells);
+        let rival = self.selector.chosen().checked_sub(1).map(|index| &RIVALS[index]);
+        let refit = match named.as_ref().or(rival) {
+            None => whole.resolved(segments, cells),
+            Some(algorithm) => by(&ica(algorithm), segments).inspect(|fit| self.note_doubts(fit)).map(unmixing),
+        };
+        if let Some(refit) = refit.map(|refit| self.selector.candidate(refit, cells)) {
+            self.selector.refine(&refit, held_out, cells);
+        }
+    }
+
+    fn note_doubts(&mut self, fit: &Fit<f32>) {
+        let (method, unmixing) = (self.config.method, Unmixing::from_fit(fit));
         let unclear = fit.indistinct.iter().filter(|group| unmixing.is_audible(&group.components));
         let mut notes: Vec<_> = unclear
             .map(|group| {
@@ -182,7 +226,6 @@ impl<'a> Fitter<'a> {
                 self.notes.push(note);
             }
         }
-        Some(unmixing.completed())
     }
 
     /// The frame before the proof at which switching from one unmixing to the other makes the input likeliest.

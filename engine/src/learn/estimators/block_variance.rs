@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use nalgebra::{DMatrix, DVector};
 
-use crate::batch::sphering::{Sphering, eigen};
 use crate::batch::{Algorithm, CumulantSet, Ica, ambiguity::linked, update::unit_rows};
+use crate::batch::{sphering::Sphering, update::eigen};
 use crate::learn::statistics::{
     cells::Cells,
     samples::{joined, without_outliers},
@@ -84,14 +84,14 @@ impl BlockVariance {
     }
 
     /// Unmixes further the outputs that the likelihood cannot tell apart, such as steady white noises: by
-    /// their cumulants, and failing that into principal components, so that a lone one is not split. None if there are none.
-    pub fn resolve_alike(&self, segments: &[Arc<Segment>], cells: &Cells) -> Option<Unmixing> {
+    /// their cumulants, and failing that into principal components, so that a lone one is not split.
+    /// None if all the sources are alike: the likelihood then has nothing to offer, and the gradient rules do better.
+    pub fn resolved(&self, segments: &[Arc<Segment>], cells: &Cells) -> Option<Unmixing> {
         /// The most segments that the cumulants are taken from.
         const SEGMENTS: usize = 128;
         let Self { unmixing, diversity } = self;
         let groups = linked(diversity.nrows(), |k, l| diversity[(k, l)] < DISTINCT);
-        let covariance = (!groups.is_empty()).then(|| cells.covariance())?;
-        let (mut resolved, mut is_changed) = (unmixing.clone(), false);
+        let (mut resolved, covariance) = (unmixing.clone(), cells.covariance());
         // Turns the outputs into the principal components of their image, and gives those that are more than noise.
         let to_principal = |unmixing: &mut Unmixing, group: &[usize]| -> Option<Vec<usize>> {
             let (rows, columns) = (unmixing.rows.select_rows(group), unmixing.columns.select_columns(group));
@@ -104,10 +104,11 @@ impl BlockVariance {
             Some(loud.map(|i| group[i]).collect())
         };
         for group in groups {
-            let Some(loud) = to_principal(&mut resolved, &group).filter(|loud| !loud.is_empty()) else { continue };
-            is_changed = true;
-            if loud.len() < 2 {
-                continue;
+            let Some(loud) = to_principal(&mut resolved, &group).filter(|loud| loud.len() > 1) else { continue };
+            let powers = (&resolved.rows * &covariance * resolved.rows.transpose()).diagonal();
+            let images = powers.zip_map(&resolved.sizes(), |power, size| power * size * size);
+            if images.sum() - images.select_rows(&group).sum() < NOISE_SHARE * images.sum() {
+                return None;
             }
             let spread: Vec<_> = segments.iter().step_by(segments.len().div_ceil(SEGMENTS)).cloned().collect();
             let outputs = joined(&without_outliers(&spread, unmixing))
@@ -119,6 +120,32 @@ impl BlockVariance {
                 to_principal(&mut resolved, &gaussian.components.iter().map(|&i| loud[i]).collect::<Vec<_>>());
             }
         }
-        is_changed.then_some(resolved)
+        Some(resolved)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::performance_index;
+    use crate::learn::fixtures::{PANNED, mixed, noises, segments, voices};
+
+    /// The performance index of the resolved fit, if there is one.
+    fn index(sources: &[Vec<f32>], mixing: &[f32]) -> Option<f64> {
+        let (segments, size) = (segments(&mixed(sources, mixing)), sources.len());
+        let cells = Cells::new(&segments);
+        let resolved =
+            BlockVariance::fit(&cells, &Unmixing::identity(size), 30).unwrap().resolved(&segments, &cells)?;
+        Some(performance_index(
+            &(unit_rows(resolved.rows * DMatrix::from_row_slice(size, size, mixing).map(f64::from))),
+        ))
+    }
+
+    #[test]
+    fn voices_are_separated_and_so_are_white_noises_beside_one_but_not_alone() {
+        let three = [voices(1, 4), noises(4, |x| x)].concat();
+        let indices = [index(&voices(2, 4), &PANNED), index(&three, &[1.0, 0.6, 0.2, 0.5, 1.0, -0.4, 0.3, -0.5, 1.0])];
+        assert!(indices[0].unwrap() < 0.005 && indices[1].unwrap() < 0.2, "{indices:?}");
+        assert_eq!(index(&noises(4, |x| x), &PANNED), None);
     }
 }

@@ -2,4 +2,5 @@
 
 pub mod batch;
 pub mod block_variance;
+pub mod gains;
 pub mod online;

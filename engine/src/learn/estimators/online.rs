@@ -108,3 +108,23 @@ impl Online {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::batch::Algorithm;
+    use crate::learn::fixtures::{PANNED, RATE, index_of, mixed, noises, segments};
+
+    #[test]
+    fn the_decayed_step_comes_closer_than_the_first() {
+        let segments = segments(&mixed(&noises(30, |x| x.powi(3)), &PANNED));
+        let segments: Vec<&Segment> = segments.iter().map(AsRef::as_ref).collect();
+        let mut online = Online::new(&Config::new(2, RATE), Algorithm::NaturalGradient.update().unwrap());
+        let mut mean_index = |seconds| {
+            (0..80).map(|_| index_of(&online.learn(&segments, 2, seconds).unwrap(), &PANNED)).skip(20).sum::<f64>()
+                / 60.0
+        };
+        let (first, decayed) = (mean_index(0.0), mean_index(30.0));
+        assert!(decayed < 0.7 * first && decayed < 0.03, "{first} and {decayed}");
+    }
+}

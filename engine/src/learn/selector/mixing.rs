@@ -1,7 +1,10 @@
 //! Decides between a room and an instantaneous mixture.
 
 use crate::learn::statistics::phase::{Evidence, FEWEST_FRAMES, Phase, SIGNIFICANT};
+use crate::{Config, Method};
 
+/// The sound that a stream's choice rests on, in seconds.
+pub const MEMORY_SECONDS: f32 = 6.0;
 /// The mean product of successive sines from which the input is a room, and up to which it is not. A slight
 /// mismatch between preamplifiers, which gains get past, gives under 0.01.
 const ROOM_PRODUCT: f32 = 0.03;
@@ -27,6 +30,32 @@ impl Mixing {
             let is_level = product < GAINS_PRODUCT + SIGNIFICANT / 2.0 * deviation && leaning < GAINS_SHARE;
             (is_level && frames >= FEWEST_FRAMES).then_some(Self::Instantaneous)
         }
+    }
+}
+
+/// Tells a learner of gains whether its input may be a room.
+pub struct RoomWatch {
+    channels: usize,
+    /// None under `auto`, which uses gains only on a mixer.
+    phase: Option<Phase>,
+}
+
+impl RoomWatch {
+    /// Remembers about `seconds` of sound.
+    pub fn new(config: &Config, seconds: f32) -> Self {
+        let phase = (config.method != Method::Auto).then(|| Phase::new(config.channels, config.rate, seconds));
+        Self { channels: config.channels, phase }
+    }
+
+    /// Takes a segment's worth of frames.
+    pub fn observe(&mut self, interleaved: &[f32]) {
+        if let Some(phase) = &mut self.phase {
+            interleaved.chunks_exact(phase.frames() * self.channels).for_each(|frames| phase.observe(frames));
+        }
+    }
+
+    pub fn may_be_room(&self) -> bool {
+        self.phase.as_ref().is_some_and(|phase| Mixing::of(phase) != Some(Mixing::Instantaneous))
     }
 }
 

@@ -2,5 +2,7 @@
 
 pub mod change;
 pub mod gains;
+pub mod leader;
 pub mod mixing;
 pub mod permutation;
+pub mod tracker;

@@ -33,7 +33,10 @@ struct Track {
     places: Vec<DVector<f64>>,
     /// The amplitude in each band, at unit length.
     voice: Option<DVector<f64>>,
+    /// The microphone that it keeps, once it has this output for good.
     microphone: Option<usize>,
+    /// The microphone at which the output is given now.
+    reference: Option<usize>,
     /// The unit mixing column of a source that is on this output, but has not been given it for good.
     tentative: Option<DVector<f64>>,
 }
@@ -62,10 +65,15 @@ impl Permutation {
             if is_plain {
                 Track::default()
             } else {
-                Track { places: place.into_iter().collect(), microphone, ..Track::default() }
+                Track { places: place.into_iter().collect(), microphone, reference: microphone, ..Track::default() }
             }
         };
         Self { tracks: (0..filter.nrows()).map(track).collect() }
+    }
+
+    /// The microphone at which an output's source is given.
+    pub fn microphone(&self, output: usize) -> usize {
+        self.tracks[output].reference.unwrap_or(output)
     }
 
     /// The filter that puts each source on its output, as one microphone hears it, and the permutation once that is in use.
@@ -90,6 +98,7 @@ impl Permutation {
             let microphone =
                 choices.find(|&m| LOUDER * direction[m].abs() >= direction.amax()).unwrap_or(direction.iamax());
             filter.set_row(k, &(unmixing.rows.row(j) * unmixing.columns[(microphone, j)]));
+            track.reference = Some(microphone);
             track.tentative = (counts[j] >= PRESENT).then(|| direction.clone());
             if counts[j] >= SETTLED {
                 track.places.retain(|place| place.dot(&direction).powi(2) < SAME_PLACE);
@@ -122,5 +131,30 @@ impl Permutation {
         let all: Vec<f64> = self.tracks.iter().filter_map(likeness).collect();
         let place = nearest + OWN_MICROPHONE * direction[k].powi(2);
         place + likeness(track).map_or(0.0, |own| VOICE_WEIGHT * (own - all.iter().sum::<f64>() / all.len() as f64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::fixtures::{PANNED, inverse_of};
+
+    /// What each output has of each source once `permutation` has arranged the inverse of `mixing`.
+    fn arranged(permutation: &Permutation, mixing: &[f32; 4]) -> DMatrix<f64> {
+        let activity = Activity { heard: vec![3; SETTLED], spectra: DMatrix::from_element(4, 2, 1.0) };
+        permutation.arrange(&inverse_of(mixing), &activity).0 * DMatrix::from_row_slice(2, 2, mixing).map(f64::from)
+    }
+
+    #[test]
+    fn a_source_goes_to_its_own_microphone_at_its_level_and_polarity_there() {
+        let found = arranged(&Permutation::new(2), &[0.6, -2.0, 1.5, 0.5]);
+        assert!((&found - DMatrix::from_row_slice(2, 2, &[0.0, -2.0, 1.5, 0.0])).amax() < 1e-6, "{found}");
+    }
+
+    #[test]
+    fn the_order_of_a_filter_is_kept() {
+        let swapped = arranged(&Permutation::new(2), &PANNED) * inverse_of(&PANNED).rows.select_rows(&[1, 0]);
+        let found = arranged(&Permutation::following(&swapped), &PANNED);
+        assert!(found.diagonal().amax() < 1e-6 && found[(0, 1)] > 0.5 && found[(1, 0)] > 0.4, "{found}");
     }
 }

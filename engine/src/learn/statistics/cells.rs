@@ -21,8 +21,6 @@ const EMPTY_SHARE: f64 = 1e-8;
 /// The share of a cell's power below which a cost gains nothing. Without noise, a source that falls silent would
 /// otherwise make any refinement look like a change of mixing.
 const INAUDIBLE_SHARE: f64 = 1e-6;
-/// An output below this share of a cell's power is masked, and what leaks into it counts for little.
-const MASKED_SHARE: f64 = 1e-3;
 /// The segments in which a source must be heard to count as known.
 pub const KNOWN_SEGMENTS: usize = 4;
 
@@ -111,12 +109,12 @@ impl Cells {
         (0..self.table.samples).step_by(self.bands).map(segment).collect()
     }
 
-    /// The covariance of the microphones, up to a factor.
+    /// The sum of a segment's cells, as a mean over the segments.
     pub fn covariance(&self) -> DMatrix<f64> {
         let sums = self.table.mean((self.table.signals, 1), 0, |index, _, sums| {
             sums.iter_mut().zip(self.table.tile(index)).for_each(|(sum, row)| *sum += row.0.iter().sum::<f64>());
         });
-        self.unpack(sums.iter().copied())
+        self.unpack(sums.iter().map(|sum| sum * self.bands as f64))
     }
 
     /// Which outputs are sources, and when. A source is loud, or stands clear of the quietest output, which bounds the
@@ -145,30 +143,27 @@ impl Cells {
         }
         Activity { heard, spectra }
     }
+}
 
-    /// How much of one output is audible in another: the squared correlation in a cell, summed over the pairs of
-    /// outputs, and averaged with the louder cells counting more. The square is taken across successive segments, so
-    /// that chance averages out. The outputs of `filter` must be at the level of a microphone.
-    pub fn leakage(&self, filter: &DMatrix<f64>) -> f64 {
-        let pairs: Vec<_> = upper_pairs(filter.nrows()).filter(|(k, l)| k != l).collect();
-        if pairs.is_empty() {
-            return 0.0;
-        }
-        let variances = self.table.mixed(&Self::variance_forms(filter));
-        let scales = |k| -> Vec<f64> {
-            let masked = variances.signal(k).into_iter().zip(&self.powers).map(|(x, power)| x + MASKED_SHARE * power);
-            masked.map(|variance| (variance + f64::MIN_POSITIVE).sqrt().recip()).collect()
-        };
-        let scales: Vec<_> = (0..filter.nrows()).map(scales).collect();
-        let successive = self.powers.iter().zip(&self.powers[self.bands..]);
-        let weights: Vec<f64> = successive.map(|(a, b)| a.min(*b).min(self.level).sqrt()).collect();
-        let (products, mut total) = (self.table.mixed(&Self::forms(filter, &pairs)), 0.0);
-        for (at, &(k, l)) in pairs.iter().enumerate() {
-            let mut correlations = products.signal(at);
-            correlations.iter_mut().zip(scales[k].iter().zip(&scales[l])).for_each(|(x, (a, b))| *x = *x * a * b);
-            let successive = correlations.iter().zip(&correlations[self.bands..]);
-            total += successive.zip(&weights).map(|((a, b), weight)| a * b * weight).sum::<f64>();
-        }
-        total / weights.iter().sum::<f64>().max(f64::MIN_POSITIVE)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::fixtures::{PANNED, RATE, inverse_of, mixed, segments, voices};
+
+    #[test]
+    fn a_source_is_heard_only_while_it_sounds() {
+        let mut voices = voices(2, 6);
+        voices[1][..3 * RATE as usize].fill(0.0);
+        let cells = Cells::new(&segments(&mixed(&voices, &PANNED)));
+        let activity = cells.activity(&inverse_of(&PANNED), cells.level);
+        assert_eq!(activity.known(), [0, 1]);
+        assert!(activity.heard[..23].iter().all(|heard| heard & 2 == 0) && activity.count(1) > 12);
+    }
+
+    #[test]
+    fn the_covariance_is_that_of_a_mean_segment() {
+        let segments = segments(&mixed(&voices(2, 2), &PANNED));
+        let power = segments.iter().map(|segment| segment.power).sum::<f64>() / segments.len() as f64;
+        assert!((Cells::new(&segments).covariance().trace() / power - 1.0).abs() < 1e-6);
     }
 }

@@ -64,3 +64,24 @@ impl History {
         segment.power < SILENT_SHARE * median.power && likeness() < SAME_SOUND
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::fixtures::{PANNED, RATE, inverse_of, mixed, segments, voices};
+    use crate::learn::statistics::cells::Cells;
+
+    #[test]
+    fn silence_is_left_out_and_a_source_that_left_is_kept() {
+        let (mut voices, second) = (voices(2, 40), RATE as usize);
+        voices[1][4 * second..].fill(0.0);
+        voices[0][30 * second..].fill(0.0);
+        let mut history = History::default();
+        segments(&mixed(&voices, &PANNED)).into_iter().for_each(|segment| _ = history.push(segment));
+        let cells = Cells::new(&history.segments);
+        history.prune(&cells.activity(&inverse_of(&PANNED), cells.level));
+        let early = history.segments.iter().filter(|segment| segment.start < 4 * second).count();
+        assert_eq!((early, history.segments.len()), (KEPT_PER_SOURCE, RECENT + KEPT_PER_SOURCE));
+        assert!(history.segments.iter().all(|segment| segment.start < 30 * second));
+    }
+}

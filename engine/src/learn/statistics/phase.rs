@@ -19,7 +19,7 @@ const LEAST_LEAN: f32 = 0.06;
 pub const SIGNIFICANT: f32 = 3.0;
 /// The frames of sound that it takes to say that there is no room.
 pub const FEWEST_FRAMES: f32 = 6.0;
-/// How far above the floor a frame must be to count: 5 dB. Noise differs between channels, and says nothing.
+/// How far above its own floor some channel must be for a frame to count: 5 dB. Noise differs between channels, and says nothing.
 const ABOVE_FLOOR: f32 = 3.0;
 /// The factor by which the floor rises with each frame, until a quieter one pulls it down.
 const FLOOR_RISE: f32 = 1.01;
@@ -44,7 +44,8 @@ pub struct Phase {
     bins: Range<usize>,
     /// The weight of sound after which a frame is largely forgotten, in frames.
     memory: f32,
-    floor: f32,
+    /// The least recent power of each channel, so that neither a gain nor a hiss in one hides sound in the others.
+    floors: Vec<f32>,
     /// By pair of channels and bin, the sine of the last frame and the weighted sum of all.
     sines: Vec<(f32, f32)>,
     /// By pair, the weighted sum of the mean product of successive sines; the sums of the weights and of their squares.
@@ -67,7 +68,7 @@ impl Phase {
             products: vec![0.0; pairs],
             bins,
             memory: seconds * rate as f32 / size as f32,
-            floor: f32::MAX,
+            floors: vec![f32::MAX; channels],
             weights: 0.0,
             squared_weights: 0.0,
         }
@@ -79,21 +80,27 @@ impl Phase {
     }
 
     pub fn observe(&mut self, interleaved: &[f32]) {
-        let (mut phases, mut power) = (Vec::with_capacity(self.channels * self.bins.len()), 0.0);
-        for channel in 0..self.channels {
-            let samples = interleaved[channel..].iter().step_by(self.channels).zip(&self.window);
-            self.fft.signal.iter_mut().zip(samples).for_each(|(to, (sample, window))| *to = sample * window);
+        let mut phases = Vec::with_capacity(self.channels * self.bins.len());
+        let (mut is_silent, mut is_above_floor) = (true, false);
+        for (channel, floor) in self.floors.iter_mut().enumerate() {
+            // Less its first sample, a constant channel is exactly zero, and its rounding errors have no phase.
+            let samples = interleaved[channel..].iter().step_by(self.channels).map(|x| x - interleaved[channel]);
+            self.fft.signal.iter_mut().zip(samples.zip(&self.window)).for_each(|(to, (x, window))| *to = x * window);
+            let mut power = 0f32;
             for value in &self.fft.forward()[self.bins.clone()] {
                 power += value.norm_sqr();
-                phases.push(value.unscale(value.norm_sqr().sqrt() + f32::MIN_POSITIVE));
+                phases.push(value.unscale(value.norm_sqr().sqrt().max(f32::MIN_POSITIVE.sqrt())));
+            }
+            if power.is_normal() {
+                *floor = (*floor * FLOOR_RISE).min(power);
+                (is_silent, is_above_floor) = (false, is_above_floor || power > ABOVE_FLOOR * *floor);
             }
         }
-        if !power.is_normal() {
+        if is_silent {
             return;
         }
-        self.floor = (self.floor * FLOOR_RISE).min(power);
         let is_learning = self.weights < FEWEST_FRAMES;
-        let weight = if power > ABOVE_FLOOR * self.floor {
+        let weight = if is_above_floor {
             1.0
         } else if is_learning {
             STEADY_WEIGHT

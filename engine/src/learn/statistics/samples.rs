@@ -5,8 +5,8 @@ use std::sync::Arc;
 use nalgebra::DMatrix;
 
 use super::segments::{Segment, loud_level};
-use crate::batch::sphering::eigen;
-use crate::learn::unmixing::{NOISE_SHARE, Unmixing};
+use crate::batch::update::eigen;
+use crate::learn::unmixing::{FAINTEST_SHARE, NOISE_SHARE, Unmixing};
 use crate::numerics::table::upper_pairs;
 
 /// A segment with this many times the power of a loud one is a bang, unless one source has this share of it.
@@ -16,8 +16,6 @@ const LONE_SHARE: f64 = 0.95;
 const OUTLIER_DEVIATIONS: f64 = 10.0;
 /// Nor does a segment in which two outputs have this correlation, while they are above their mean power.
 const OUTLIER_CORRELATION: f64 = 0.7;
-/// A principal component below this share of the first holds no source, though one was heard in the segments left out.
-const FAINTEST_SHARE: f64 = 1e-6;
 
 /// The segments without bangs, clipping and dropouts, unless most have them. `guide` is a fair unmixing of them.
 pub fn without_outliers<'a>(segments: &'a [Arc<Segment>], guide: &Unmixing) -> Vec<&'a Segment> {
@@ -70,4 +68,27 @@ pub fn components(covariance: &DMatrix<f64>, known: usize, most: usize) -> usize
     let powers = eigen(covariance.clone()).0;
     let above = |share: f64| powers.iter().filter(|&&power| power > share * powers[0]).count();
     above(NOISE_SHARE).max(known.min(above(FAINTEST_SHARE))).clamp(1, most)
+}
+
+#[cfg(test)]
+mod tests {
+    use nalgebra::DVector;
+
+    use super::*;
+    use crate::learn::fixtures::{PANNED, inverse_of, mixed, segments, voices};
+
+    #[test]
+    fn the_segment_with_a_click_is_left_out() {
+        let mut scene = mixed(&voices(2, 4), &PANNED);
+        scene.mixture[2 * 10_500] = 20.0;
+        let segments = segments(&scene);
+        let kept = without_outliers(&segments, &inverse_of(&PANNED));
+        assert!(kept.len() > segments.len() - 4 && kept.iter().all(|segment| segment.start != segments[10].start));
+    }
+
+    #[test]
+    fn a_faint_component_counts_only_if_a_source_was_heard_there() {
+        let covariance = DMatrix::from_diagonal(&DVector::from_vec(vec![1.0, 1e-4, 1e-9]));
+        assert_eq!([0, 2, 3].map(|known| components(&covariance, known, 3)), [1, 2, 2]);
+    }
 }

@@ -5,7 +5,10 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use nalgebra::{DMatrix, DVector};
-use realfft::{RealFftPlanner, RealToComplex, num_complex::Complex32};
+use realfft::{
+    RealFftPlanner, RealToComplex,
+    num_complex::{Complex32, Complex64},
+};
 
 use crate::numerics::table::{Table, upper_pairs};
 
@@ -31,8 +34,10 @@ const FLAT_RUN: usize = 3;
 pub struct Segment {
     /// Its first frame, counted from the start of the input.
     pub start: usize,
-    /// A row per band, and a column for each of [`upper_pairs`].
+    /// Re Σ Xᵢ Xⱼ*, with a row per band and a column for each of [`upper_pairs`].
     pub cells: DMatrix<f64>,
+    /// Im Σ Xᵢ Xⱼ*, likewise. Gains leave it zero but for chance, and delays do not.
+    quadratures: DMatrix<f64>,
     /// The power of all channels in each band.
     pub band_powers: DVector<f64>,
     /// Their sum.
@@ -52,15 +57,27 @@ pub struct Extremes {
 }
 
 impl Segment {
+    /// The cross-spectrum of the signals aᵀx and bᵀx in each band.
+    pub fn cross_spectrum(&self, a: &DVector<f64>, b: &DVector<f64>) -> DVector<Complex64> {
+        let form = |sign: f64| {
+            let entry = |(i, j): (usize, usize)| a[i] * b[j] + if i == j { 0.0 } else { sign * a[j] * b[i] };
+            DVector::from_iterator(self.cells.ncols(), upper_pairs(a.len()).map(entry))
+        };
+        (&self.cells * form(1.0)).zip_map(&(&self.quadratures * form(-1.0)), Complex64::new)
+    }
+
     /// E{x xᵀ} of the samples.
     pub fn covariance(&self) -> &DMatrix<f64> {
-        self.covariance.get_or_init(|| {
-            let mut table = Table::zeros(self.samples.nrows(), self.samples.ncols());
-            for (channel, samples) in self.samples.map(f64::from).as_slice().chunks(table.samples).enumerate() {
-                table.write(0, channel, samples);
-            }
-            table.covariance()
-        })
+        self.covariance.get_or_init(|| self.table().covariance())
+    }
+
+    /// The samples, laid out for the kernels.
+    pub fn table(&self) -> Table<f64> {
+        let mut table = Table::zeros(self.samples.nrows(), self.samples.ncols());
+        for (channel, samples) in self.samples.map(f64::from).as_slice().chunks(table.samples).enumerate() {
+            table.write(0, channel, samples);
+        }
+        table
     }
 
     pub fn extremes(&self) -> &Extremes {
@@ -137,23 +154,23 @@ impl Segmenter {
         }
 
         let mut cells = DMatrix::zeros(self.bands.len(), channels * (channels + 1) / 2);
+        let mut quadratures = cells.clone();
         let (mut windowed, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
-        let (mut spectrum, mut spectra) = (vec![Complex32::default(); bins], DMatrix::zeros(2 * bins, channels));
+        let (mut spectrum, mut spectra) =
+            (vec![Complex32::default(); bins], DMatrix::<Complex64>::zeros(bins, channels));
         for at in (0..HOPS - 1).map(|window| window * self.hop) {
-            for (samples, parts) in planar.chunks(frames).zip(spectra.as_mut_slice().chunks_mut(2 * bins)) {
+            for (samples, wide) in planar.chunks(frames).zip(spectra.as_mut_slice().chunks_mut(bins)) {
                 windowed.iter_mut().zip(samples[at..].iter().zip(&self.window)).for_each(|(y, (x, w))| *y = x * w);
                 self.fft.process_with_scratch(&mut windowed, &mut spectrum, &mut scratch).expect("sized by the plan");
-                for (parts, bin) in parts.as_chunks_mut().0.iter_mut().zip(&spectrum) {
-                    *parts = [f64::from(bin.re), f64::from(bin.im)];
-                }
+                wide.iter_mut().zip(&spectrum).for_each(|(to, bin)| *to = Complex64::new(bin.re.into(), bin.im.into()));
             }
-            // Re Σ Xᵢ Xⱼ* is the dot product of the real and imaginary parts together.
-            for (mut column, (i, j)) in cells.column_iter_mut().zip(upper_pairs(channels)) {
-                for (cell, band) in column.iter_mut().zip(&self.bands) {
-                    let part =
-                        |channel| spectra.column(channel).data.into_slice()[2 * band.start..2 * band.end].as_chunks().0;
-                    let products = part(i).iter().zip(part(j)).map(|(a, b): (&[f64; 2], _)| a[0] * b[0] + a[1] * b[1]);
-                    *cell += products.sum::<f64>();
+            for (pair, (i, j)) in upper_pairs(channels).enumerate() {
+                let [first, second] = [i, j].map(|channel| spectra.column(channel).data.into_slice());
+                for (index, band) in self.bands.iter().enumerate() {
+                    let products = first[band.clone()].iter().zip(&second[band.clone()]).map(|(a, b)| a * b.conj());
+                    let sum: Complex64 = products.sum();
+                    cells[(index, pair)] += sum.re;
+                    quadratures[(index, pair)] += sum.im;
                 }
             }
         }
@@ -170,6 +187,41 @@ impl Segmenter {
             1 => DMatrix::from_vec(frames, channels, planar),
             _ => DMatrix::from_fn(frames / stride, channels, |t, channel| planar[channel * frames + t * stride]),
         };
-        Segment { start, cells, band_powers, power, samples, covariance: OnceLock::new(), extremes: OnceLock::new() }
+        Segment {
+            start,
+            cells,
+            quadratures,
+            band_powers,
+            power,
+            samples,
+            covariance: OnceLock::new(),
+            extremes: OnceLock::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::fixtures::RATE;
+
+    fn segment_of(frame: impl Fn(f32) -> [f32; 2]) -> Segment {
+        let segmenter = Segmenter::new(2, RATE);
+        segmenter.analyse(0, &(0..segmenter.frames()).flat_map(|t| frame(t as f32)).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn the_cross_spectrum_has_the_gain_and_the_phase_between_two_channels_and_no_offset() {
+        let segment = segment_of(|t| [5.0 + (0.7 * t).cos(), 0.5 * (0.7 * t - 1.0).cos()]);
+        let (first, second) = (DVector::from_vec(vec![1.0, 0.0]), DVector::from_vec(vec![0.0, 1.0]));
+        let ratio = segment.cross_spectrum(&first, &second).sum() / segment.cross_spectrum(&first, &first).sum();
+        assert!((ratio - Complex64::from_polar(0.5, 1.0)).norm() < 1e-3, "{ratio}");
+    }
+
+    #[test]
+    fn clipping_is_flat_and_a_clean_tone_is_not() {
+        let is_flat =
+            |limit: f32| segment_of(|t| [(0.1 * t).sin().clamp(-limit, limit), (0.3 * t).sin()]).extremes().is_flat;
+        assert!(is_flat(0.5) && !is_flat(2.0));
     }
 }
