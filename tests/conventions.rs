@@ -13,8 +13,8 @@ fn the_version_is_the_crates() {
     assert_eq!(Folder::new().run("--version").ok().text(), format!("unbraid {}\n", env!("CARGO_PKG_VERSION")));
 }
 
-const COMMANDS: [&str; 11] =
-    ["demo", "stream", "separate", "live", "devices", "loopback", "bench", "mix", "score", "completions", "man"];
+const COMMANDS: [&str; 12] =
+    ["demo", "stream", "separate", "live", "devices", "ica", "loopback", "bench", "mix", "score", "completions", "man"];
 
 #[test]
 fn every_command_has_help_with_examples_and_a_man_page() {

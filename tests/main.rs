@@ -7,6 +7,7 @@ mod conventions;
 mod demo;
 mod docs;
 mod files;
+mod ica;
 mod live;
 mod loopback;
 mod mix_and_score;

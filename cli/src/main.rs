@@ -17,6 +17,7 @@ mod report;
 mod saved;
 mod span;
 mod spectrum;
+mod table;
 mod takes;
 mod turns;
 

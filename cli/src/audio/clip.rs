@@ -23,7 +23,20 @@ pub struct Clip {
 impl Clip {
     /// Reads whole files, of at most [`MAX_SAMPLES`] together.
     pub fn read_all(paths: &[PathBuf], console: &Console) -> Result<Vec<Self>> {
-        let open = |path: &PathBuf| match <[Input; 1]>::try_from(Input::open(path, None)?) {
+        Self::read_with(|path| Input::open(path, None), paths, console)
+    }
+
+    /// Reads a whole file of samples that need not be sound.
+    pub fn read_at_any_rate(path: &Path, console: &Console) -> Result<Self> {
+        Ok(Self::read_with(|path| Input::open_at_any_rate(path, None), &[path.into()], console)?.remove(0))
+    }
+
+    fn read_with(
+        tracks_of: fn(&Path) -> Result<Vec<Input>>,
+        paths: &[PathBuf],
+        console: &Console,
+    ) -> Result<Vec<Self>> {
+        let open = |path: &PathBuf| match <[Input; 1]>::try_from(tracks_of(path)?) {
             Ok([input]) => Ok(input),
             Err(tracks) => bail!("{} has {} audio tracks; give a file with one", quoted(path), tracks.len()),
         };

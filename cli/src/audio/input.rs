@@ -81,15 +81,21 @@ impl Decoder {
 impl Input {
     /// Opens every audio track of a file, or of stdin for `-`. The contents decide the format, never the name.
     pub fn open(path: &Path, raw: Option<Raw>) -> Result<Vec<Self>> {
+        let tracks = Self::open_at_any_rate(path, raw)?;
+        if let Some(track) = tracks.iter().find(|track| !RATES.contains(&track.spec.rate)) {
+            bail!("cannot use {}: {}", track.name, ConfigError::Rate(track.spec.rate));
+        }
+        Ok(tracks)
+    }
+
+    /// As [`Self::open`], for samples that need not be sound.
+    pub(super) fn open_at_any_rate(path: &Path, raw: Option<Raw>) -> Result<Vec<Self>> {
         let name = if is_dash(path) { "stdin".into() } else { quoted(path) };
         let mut tracks = Self::decode(path, raw).with_context(|| format!("cannot read {name}"))?;
         let is_alone = tracks.len() == 1;
         for (index, track) in tracks.iter_mut().enumerate() {
             track.about.track = index;
             track.name = if is_alone { name.clone() } else { format!("track {} of {name}", index + 1) };
-            if !RATES.contains(&track.spec.rate) {
-                bail!("cannot use {}: {}", track.name, ConfigError::Rate(track.spec.rate));
-            }
         }
         Ok(tracks)
     }

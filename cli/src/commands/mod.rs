@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod devices;
+mod ica;
 pub mod live;
 mod loopback;
 mod manual;
@@ -22,6 +23,7 @@ pub enum Command {
     Separate(separate::Args),
     Live(Box<live::Args>),
     Devices(devices::Args),
+    Ica(Box<ica::Args>),
     Mix(mix::Args),
     Score(score::Args),
     Loopback(loopback::Args),
@@ -38,6 +40,7 @@ impl Command {
             Self::Separate(args) => separate::run(args, console),
             Self::Live(args) => live::run(*args, console),
             Self::Devices(args) => devices::run(args, console),
+            Self::Ica(args) => ica::run(*args, console),
             Self::Mix(args) => mix::run(args, console),
             Self::Score(args) => score::run(args, console),
             Self::Loopback(args) => loopback::run(args, console),

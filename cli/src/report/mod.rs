@@ -3,6 +3,7 @@
 mod chart;
 mod clip;
 mod comparison;
+mod signals;
 mod timeline;
 
 use std::{
@@ -16,6 +17,7 @@ use unbraid::{Config, Turn};
 
 pub use chart::Chart;
 pub use comparison::Comparison;
+pub use signals::Signal;
 
 use crate::{
     audio,
