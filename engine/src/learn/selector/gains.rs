@@ -199,12 +199,12 @@ impl GainSelector {
             // No source is louder than the microphone that it is part of. Twice that leaves room for noise.
             let is_level =
                 proposal.row.dot(&(&usual * &proposal.row)) <= 2.0 * usual[(proposal.microphone, proposal.microphone)];
+            let proposed = usual_error(&proposal, bleed);
+            let is_trusted = self.records[k].add(proposed, held_out);
             let (wins, stays) = if output.origin == Origin::Microphone {
-                let is_trusted = self.records[k].add(bleed.error(), held_out);
                 (is_separating && is_trusted && bleed.error() < USABLE && *rise < self.rise_limit, false)
             } else {
-                let (proposed, in_use) = (usual_error(&proposal, bleed), usual_error(output, output.bleed(held_out)));
-                self.records[k].add(proposed, held_out);
+                let in_use = usual_error(output, output.bleed(held_out));
                 output.lasting_error += step * (in_use - output.lasting_error);
                 let slack = if output.origin == Origin::Loaded { -CHANCE } else { CHANCE };
                 let stays = output.lasting_error.min(in_use) < HARMFUL && *rise < LOUDER;
