@@ -15,6 +15,10 @@ use crate::numerics::table::Table;
 const CHANCE: f64 = 3.5;
 /// The most neighbouring samples that count as one. A steady tone is correlated for ever, yet its moments settle.
 const LONGEST_MEMORY: f64 = 50.0;
+/// The stretches of an output whose scatter gives the standard error of its γ.
+const BATCHES: usize = 10;
+/// The factor by which so few can understate it, for a slow Gaussian output that happens to have no peaks.
+const UNDERSTATED: f64 = 2.0;
 
 /// Components that are each an arbitrary mixture of the same sources. The others are not affected.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,15 +61,38 @@ pub(super) fn gaussian<T: Real>(
     let gamma = Moments::of(z, w, contrast, noise).gamma(w);
     let error = (standardised_variance(|y| y * contrast.g(y) - contrast.slope(y)) / z.samples as f64).sqrt();
     // The method sought out the least Gaussian directions, and the more dimensions it had, the more luck it found.
-    let bound = error * (CHANCE + (z.signals as f64).sqrt());
+    let errors = CHANCE + (z.signals as f64).sqrt();
+    let bound = errors * error;
     let suspects = gamma.iter().filter(|gamma| gamma.abs() < bound * LONGEST_MEMORY.sqrt()).count();
     if suspects < 2 {
         return Vec::new();
     }
     let correlation = row_dots(&(w * super::tensor::lagged_covariance(z, 1)), w);
     let memory = correlation.map(|r| r.abs().min(0.999).powi(3)).map(|r| ((1.0 + r) / (1.0 - r)).min(LONGEST_MEMORY));
-    let is_gaussian = |k: usize| gamma[k].abs() < bound * memory[k].sqrt();
-    groups(w.nrows(), Cause::Gaussian, |k, l| is_gaussian(k) && is_gaussian(l))
+    // That memory is a random signal's. A periodic one is as smooth, but has the same γ in every stretch.
+    let scatter = |k: usize| {
+        let y: Vec<f64> = z.mixed(&w.rows(k, 1).into_owned()).signal(0).into_iter().map(T::wide).collect();
+        UNDERSTATED * batch_error(&y, contrast)
+    };
+    let is_gaussian = |(k, gamma): (usize, &f64)| {
+        gamma.abs() < bound || gamma.abs() < bound * memory[k].sqrt() && gamma.abs() < errors * scatter(k)
+    };
+    let is_gaussian: Vec<bool> = gamma.iter().enumerate().map(is_gaussian).collect();
+    groups(w.nrows(), Cause::Gaussian, |k, l| is_gaussian[k] && is_gaussian[l])
+}
+
+/// The standard error of γ = E{y g(y) − g′(y)}, from its means over successive batches of `y`. What a batch's own
+/// offset and variance add is taken out to first order, since y is standardised as a whole.
+fn batch_error(y: &[f64], contrast: Contrast) -> f64 {
+    const NUDGE: f64 = 1e-3;
+    let term = |y: f64| y * contrast.g(y) - contrast.slope(y);
+    let mean = |y: &[f64], of: &dyn Fn(f64) -> f64| y.iter().map(|&y| of(y)).sum::<f64>() / y.len() as f64;
+    let slope = |y: f64| (term(y + NUDGE) - term(y - NUDGE)) / (2.0 * NUDGE);
+    let (by_offset, by_variance) = (mean(y, &slope), mean(y, &|y| y * slope(y)) / 2.0);
+    let influence = |y: f64| term(y) - by_offset * y - by_variance * y * y;
+    let batches = y.chunks_exact((y.len() / BATCHES).max(1));
+    let means = DVector::from_vec(batches.map(|batch| mean(batch, &influence)).collect());
+    (means.variance() / (means.len() - 1) as f64).sqrt()
 }
 
 /// The outputs y whose eigenvalues of E{f y yᵀ} are equal but for chance.

@@ -144,6 +144,24 @@ fn sources_that_cannot_be_told_apart_are_reported() {
 }
 
 #[test]
+fn slow_periodic_sources_are_distinct_on_short_data_and_slow_gaussian_ones_are_not() {
+    let mut random = Pcg64::seed_from_u64(0);
+    let periodic = DMatrix::from_fn(2000, 2, |t, k| [(t as f64 / 20.0).sin(), (t % 47) as f64 / 23.5 - 1.0][k]);
+    for ica in [Ica::new(Algorithm::Jade(CumulantSet::Eigen)), Ica::default()] {
+        let (data, mixing) = mixed(&periodic, 2, &mut random);
+        let fit = ica.fit(&data).unwrap();
+        assert!(fit.indistinct.is_empty() && index(&fit, &mixing) < 0.2, "{fit:?}");
+        let is_found = |_: &usize| {
+            let mut slow = draw(&[gaussian as Density; 2], 2000, &mut random);
+            (1..2000).for_each(|t| (0..2).for_each(|k| slow[(t, k)] += 0.97 * slow[(t - 1, k)]));
+            !ica.fit(&mixed(&slow, 2, &mut random).0).unwrap().indistinct.is_empty()
+        };
+        let found = (0..100).filter(is_found).count();
+        assert!(found >= 95, "{:?}: {found} of 100", ica.algorithm);
+    }
+}
+
+#[test]
 fn the_skew_contrast_separates_lopsided_sources() {
     let (data, mixing) = mixture(&[exponential as Density; 3], 20_000);
     for algorithm in [Algorithm::FastIca, Algorithm::Negentropy] {
