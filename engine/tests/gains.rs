@@ -1,5 +1,7 @@
 //! The learners of gains, on instantaneous mixtures.
 
+use std::f64::consts::TAU;
+
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use unbraid::{
@@ -115,6 +117,40 @@ fn steady_tones_and_white_noises_are_separated() {
             assert!(gain > 25.0, "{name} by {method}: {gain}");
         }
     }
+}
+
+#[test]
+fn instruments_that_swell_together_on_one_note_are_separated() {
+    let instrument = |(index, hertz): (usize, f64)| {
+        let sample = |t: f64| {
+            let partial =
+                |h: f64| (TAU * hertz * h * t + index as f64 * h * h).sin() / h.powf(1.0 + 0.5 * index as f64);
+            0.05 * (0.6 + 0.4 * (TAU * 0.7 * t).sin()) * (1..=5).map(f64::from).map(partial).sum::<f64>()
+        };
+        (0..14 * RATE).map(|n| sample(n as f64 / RATE as f64) as f32).collect()
+    };
+    let instruments: Vec<_> = [220.0, 223.0, 216.0].into_iter().enumerate().map(instrument).collect();
+    let scene = mixed(&instruments, DMatrix::from_row_slice(3, 3, &[1.0, 0.5, 0.3, 0.4, 1.0, 0.5, 0.3, 0.6, 1.0]));
+    for (name, run) in [("stream", stream as Run), ("separate", separate)] {
+        let gain = scene.grade(&run(&config(Method::Auto, 3), &scene.mixture), 3, 6 * RATE..).gain_db();
+        assert!(gain > 30.0, "{name}: {gain}");
+    }
+}
+
+#[test]
+fn a_refitted_method_keeps_its_answer_through_sound_that_defeats_it() {
+    // From 6 s on both sources are white, and SOBI's own answer is arbitrary.
+    let mut random = Pcg32::seed_from_u64(0);
+    let mut sources = voices(2, 24);
+    for (source, period) in sources.iter_mut().zip([RATE, 3 * RATE / 4]) {
+        for (n, sample) in source.iter_mut().enumerate().skip(6 * RATE) {
+            *sample = random.random_range(-0.1..0.1) * if 2 * (n % period) < period { 1.0 } else { 0.1 };
+        }
+    }
+    let scene = panned(&sources);
+    let output = stream(&config(Method::Sobi, 2), &scene.mixture);
+    let gain = scene.grade(&output, 2, 16 * RATE..).gain_db();
+    assert!(gain > target_db(Method::Sobi), "{gain}");
 }
 
 #[test]

@@ -15,6 +15,8 @@ use crate::{Config, Filter};
 /// The fewest segments that a proposal is fitted to, and the segments that it is tested on: about 0.25 s each.
 const FEWEST_FITTED: usize = 2;
 const HELD_OUT: usize = 2;
+/// The segments of a long trial, which spans several notes or beats: about 2 s.
+const LONG_HELD_OUT: usize = 16;
 /// The segments of sound after a start, a change or a newcomer in which there are proposals each time: about 3 s.
 const SETTLING_SEGMENTS: usize = 24;
 /// After that they come once in this many segments.
@@ -38,6 +40,8 @@ pub struct Gains {
     estimators: Vec<Estimator>,
     /// Oldest first.
     trials: VecDeque<Trial>,
+    /// A chosen proposal that has had its trial, and the sound since it was made.
+    long_trial: Option<(Unmixing, Vec<Arc<Segment>>)>,
     selector: GainSelector,
     /// The segments of sound since the start, a change or a newcomer.
     age: usize,
@@ -55,6 +59,7 @@ impl Gains {
             room_watch: RoomWatch::new(config, MEMORY_SECONDS),
             estimators: Estimator::all_of(config),
             trials: VecDeque::new(),
+            long_trial: None,
             selector: GainSelector::new(config),
             age: 0,
             was_changed: false,
@@ -65,18 +70,28 @@ impl Gains {
         match self.tracker.observe(segment.clone()) {
             Observation::Silence => return,
             Observation::Sound => self.age += 1,
-            Observation::NewSource => (self.age, self.was_changed) = (0, false),
+            Observation::NewSource => {
+                (self.age, self.was_changed, self.long_trial) = (0, false, None);
+                self.selector.wake();
+            }
             Observation::Change(_) => {
-                (self.age, self.was_changed) = (0, true);
+                (self.age, self.was_changed, self.long_trial) = (0, true, None);
                 self.trials.clear();
                 self.selector.doubt();
             }
         }
         let Tracker { history, cells: Some(cells), guide, known, .. } = &self.tracker else { return };
         self.trials.iter_mut().for_each(|trial| trial.held_out.push(segment.clone()));
-        if let Some(trial) = self.trials.pop_front_if(|trial| trial.held_out.len() == HELD_OUT) {
-            let held_out = HeldOut { segments: &trial.held_out, may_be_room: self.room_watch.may_be_room() };
-            self.selector.consider(&trial.candidates, held_out, cells);
+        self.long_trial.iter_mut().for_each(|(_, held_out)| held_out.push(segment.clone()));
+        let may_be_room = self.room_watch.may_be_room();
+        if let Some((candidate, segments)) = self.long_trial.take_if(|(_, held_out)| held_out.len() == LONG_HELD_OUT) {
+            self.selector.reconsider(&candidate, HeldOut { segments: &segments, may_be_room }, cells);
+        }
+        if let Some(mut trial) = self.trials.pop_front_if(|trial| trial.held_out.len() == HELD_OUT) {
+            self.selector.consider(&trial.candidates, HeldOut { segments: &trial.held_out, may_be_room }, cells);
+            if self.long_trial.is_none() {
+                self.long_trial = trial.candidates.swap_remove(self.selector.chosen()).zip(Some(trial.held_out));
+            }
         }
         if history.segments.len() < FEWEST_FITTED {
             return;
@@ -86,8 +101,11 @@ impl Gains {
         let is_due = self.age.is_multiple_of(cost * interval);
         let seconds = (self.age * self.segmenter.frames()) as f64 / f64::from(self.config.rate);
         let observed = Observed { segments: &history.segments, cells, guide, sources: *known, seconds };
-        let proposals = self.estimators.iter_mut().map(|estimator| estimator.learn(&observed, is_due));
-        let candidates = proposals.map(|found| Some(self.selector.candidate(found?, cells))).collect();
+        let propose = |(index, estimator): (usize, &mut Estimator)| {
+            let found = if self.selector.rests(index) { None } else { estimator.learn(&observed, is_due) };
+            Some(self.selector.candidate(found?, cells))
+        };
+        let candidates = self.estimators.iter_mut().enumerate().map(propose).collect();
         self.trials.extend(is_due.then_some(Trial { candidates, held_out: Vec::new() }));
     }
 }
@@ -125,7 +143,8 @@ impl Learner for Gains {
     fn relearn(&mut self) {
         (self.tracker, self.estimators) = (Tracker::new(&self.config), Estimator::all_of(&self.config));
         self.room_watch = RoomWatch::new(&self.config, MEMORY_SECONDS);
-        (self.trials, self.age, self.was_changed) = (VecDeque::new(), 0, true);
+        (self.trials, self.long_trial, self.age, self.was_changed) = (VecDeque::new(), None, 0, true);
+        self.selector.wake();
     }
 
     fn state(&self) -> State {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use nalgebra::DVector;
+
 use super::{batch, block_variance::BlockVariance, online::Online};
-use crate::batch::{Algorithm, Ica};
+use crate::batch::{Algorithm, Ica, update::unit_rows};
 use crate::learn::statistics::{cells::Cells, samples::without_outliers, segments::Segment};
 use crate::learn::unmixing::Unmixing;
 use crate::{Config, Orthogonalisation};
@@ -14,6 +16,8 @@ pub const RIVALS: [Algorithm; 2] = [Algorithm::NaturalGradient, Algorithm::Kurto
 const REFIT_ITERATIONS: usize = 15;
 /// Their tolerance, which leaves an error of about −80 dB.
 const REFIT_TOLERANCE: f64 = 1e-8;
+/// The standard errors by which an earlier fit must be likelier than a new one to be proposed in its place.
+const LIKELIER: f64 = 2.0;
 
 /// What is known of the mixture so far.
 pub struct Observed<'a> {
@@ -30,8 +34,30 @@ pub struct Observed<'a> {
 pub enum Estimator {
     BlockVariance,
     Online(Online),
-    /// A batch method, refitted from its last answer.
-    Refit(Ica),
+    Refit(Refit),
+}
+
+/// A batch method, refitted from its last answer.
+///
+/// Its precision swings with the sound that is remembered: FOBI fails whenever two kurtoses cross, and SOBI when two
+/// spectra do. So it proposes its best answer, which need not be its last.
+pub struct Refit {
+    ica: Ica,
+    best: Option<Unmixing>,
+}
+
+impl Refit {
+    fn learn(&mut self, &Observed { segments, cells, guide, sources, .. }: &Observed) -> Option<Unmixing> {
+        let found = Unmixing::from_fit(&batch::fit(&self.ica, segments, &guide.unmixing, sources)?);
+        self.ica.start = found.is_finite().then(|| found.rows.clone());
+        let costs = |of: &Unmixing| DVector::from_vec(cells.costs(&unit_rows(of.clone().completed().rows)));
+        let is_likelier = |best: &Unmixing| {
+            let gains = costs(&found) - costs(best);
+            gains.mean() > LIKELIER * (gains.variance() / (gains.len() - 1) as f64).sqrt()
+        };
+        let kept = self.best.take().filter(|best| best.rows.shape() == found.rows.shape() && is_likelier(best));
+        Some(self.best.insert(kept.unwrap_or(found)).clone().completed())
+    }
 }
 
 impl Estimator {
@@ -39,13 +65,16 @@ impl Estimator {
     pub fn all_of(config: &Config) -> Vec<Self> {
         let of = |algorithm: Algorithm| match algorithm.update() {
             Some(update) if update.is_gradient() => Self::Online(Online::new(config, update)),
-            _ => Self::Refit(Ica {
-                components: Some(config.sources),
-                max_iterations: REFIT_ITERATIONS,
-                tolerance: REFIT_TOLERANCE,
-                parallel: false,
-                ..Ica::new(algorithm)
-            }),
+            _ => {
+                let ica = Ica {
+                    components: Some(config.sources),
+                    max_iterations: REFIT_ITERATIONS,
+                    tolerance: REFIT_TOLERANCE,
+                    parallel: false,
+                    ..Ica::new(algorithm)
+                };
+                Self::Refit(Refit { ica, best: None })
+            }
         };
         match Algorithm::of(config) {
             Some(algorithm) => vec![of(algorithm)],
@@ -67,12 +96,7 @@ impl Estimator {
                 let found = online.learn(&without_outliers(segments, &guide.unmixing), sources, seconds);
                 found.filter(|_| is_asked).map(Unmixing::completed)
             }
-            Self::Refit(ica) if is_asked => {
-                let found = Unmixing::from_fit(&batch::fit(ica, segments, &guide.unmixing, sources)?);
-                ica.start = found.is_finite().then(|| found.rows.clone());
-                Some(found.completed())
-            }
-            Self::Refit(_) => None,
+            Self::Refit(refit) => is_asked.then(|| refit.learn(observed)).flatten(),
         }
     }
 }

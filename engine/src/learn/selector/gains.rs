@@ -143,6 +143,17 @@ impl GainSelector {
     pub fn doubt(&mut self) {
         self.outputs.iter_mut().for_each(|output| output.lasting_error = HARMFUL);
         self.rises.fill(0.0);
+        self.wake();
+    }
+
+    /// Whether the estimator at `index` keeps losing, and need not run for now.
+    pub fn rests(&self, index: usize) -> bool {
+        self.leader.rests(index)
+    }
+
+    /// Has every estimator run again, since the sound is of a new kind.
+    pub fn wake(&mut self) {
+        self.leader.wake();
     }
 
     pub fn gains(&self) -> DMatrix<f32> {
@@ -180,7 +191,25 @@ impl GainSelector {
     /// Tries a candidate from each estimator. `cells` are those of all the sound that is remembered.
     pub fn consider(&mut self, candidates: &[Option<Unmixing>], held_out: HeldOut, cells: &Cells) {
         let gain = self.rank(candidates, held_out);
-        let arranged = candidates[self.chosen].as_ref().and_then(|leading| self.arrange(leading, cells));
+        self.judge(candidates[self.chosen].as_ref(), gain, CHANCE, held_out, cells);
+    }
+
+    /// Tries an earlier candidate on all the sound since, if brief trials leave an output in doubt. They take the
+    /// coherence of instruments in harmony for bleed. Being old, the candidate replaces only a clearly worse row.
+    pub fn reconsider(&mut self, candidate: &Unmixing, held_out: HeldOut, cells: &Cells) {
+        let is_in_doubt = |output: &Output| output.origin == Origin::Microphone || output.lasting_error > USABLE;
+        if !held_out.may_be_room && self.outputs.iter().any(is_in_doubt) {
+            let microphones = DMatrix::identity(self.channels, self.channels);
+            let costs = held_out.segments.iter().map(|segment| dependence(segment, &[&microphones, &candidate.rows]));
+            let gain = costs.map(|costs| costs[0] - costs[1]).sum::<f64>() / held_out.segments.len() as f64;
+            self.judge(Some(candidate), gain, -CHANCE, held_out, cells);
+        }
+    }
+
+    /// Settles each output, given the mutual information that the candidate removes, and the `slack` by which its error
+    /// may exceed a learnt row's.
+    fn judge(&mut self, candidate: Option<&Unmixing>, gain: f64, slack: f64, held_out: HeldOut, cells: &Cells) {
+        let arranged = candidate.and_then(|candidate| self.arrange(candidate, cells));
         let (proposals, permutation) = arranged.unwrap_or_else(|| {
             let microphones = self.outputs.iter().map(|output| Output::of_microphone(output.microphone, self.channels));
             (microphones.collect(), self.permutation.clone())
@@ -206,7 +235,7 @@ impl GainSelector {
             } else {
                 let in_use = usual_error(output, output.bleed(held_out));
                 output.lasting_error += step * (in_use - output.lasting_error);
-                let slack = if output.origin == Origin::Loaded { -CHANCE } else { CHANCE };
+                let slack = if output.origin == Origin::Loaded { -CHANCE } else { slack };
                 let stays = output.lasting_error.min(in_use) < HARMFUL && *rise < LOUDER;
                 (proposed < HARMFUL.min(in_use + slack) && (stays || proposed < in_use - CHANCE), stays)
             };
@@ -239,11 +268,20 @@ impl GainSelector {
     /// Updates the leader, and gives the mutual information that the chosen candidate takes out of the microphones.
     fn rank(&mut self, candidates: &[Option<Unmixing>], held_out: HeldOut) -> f64 {
         let microphones = DMatrix::identity(self.channels, self.channels);
-        let rows = candidates.iter().map(|candidate| candidate.as_ref().map_or(&microphones, |found| &found.rows));
-        let rows: Vec<_> = rows.chain([&microphones]).collect();
-        let costs: Vec<_> = held_out.segments.iter().map(|segment| dependence(segment, &rows)).collect();
+        let rows: Vec<_> = candidates.iter().flatten().map(|found| &found.rows).chain([&microphones]).collect();
+        // An estimator without a proposal costs what the microphones do, which come last.
+        let costs_in = |segment: &Arc<Segment>| -> Vec<f64> {
+            let mut costs = dependence(segment, &rows).into_iter();
+            let unmixed = costs.next_back().unwrap_or_default();
+            let cost = |candidate: &Option<_>| candidate.as_ref().and_then(|_| costs.next()).unwrap_or(unmixed);
+            candidates.iter().map(cost).chain([unmixed]).collect()
+        };
+        let costs: Vec<_> = held_out.segments.iter().map(costs_in).collect();
         for (segment, costs) in held_out.segments.iter().zip(&costs) {
             self.leader.observe(segment.start, &costs[..candidates.len()]);
+        }
+        if candidates[self.leader.index].is_none() {
+            self.wake();
         }
         let mut order = [self.leader.index].into_iter().chain(0..candidates.len());
         self.chosen = order.find(|&index| candidates[index].is_some()).unwrap_or(0);

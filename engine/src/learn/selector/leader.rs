@@ -4,13 +4,24 @@
 const MEMORY: f64 = 128.0;
 /// The standard deviations by which a rival's wins must outnumber its losses.
 const SIGNIFICANT: f64 = 3.0;
+/// The segments for which a rival rests once its losses outnumber its wins by as much: about 16 s of a settled stream.
+const REST: usize = 64;
+
+/// How an estimator has done against the leader.
+#[derive(Clone, Copy, Default)]
+struct Record {
+    /// Its wins less its losses, and the variance that chance would give that.
+    lead: f64,
+    variance: f64,
+    /// The segments of rest that it has left.
+    rest: usize,
+}
 
 /// Which estimator is in the lead. The first is, until another proves better.
 #[derive(Clone, Default)]
 pub struct Leader {
     pub index: usize,
-    /// By estimator, its wins less its losses against the leader, and the variance that chance would give that.
-    records: Vec<(f64, f64)>,
+    records: Vec<Record>,
     /// The start of the last segment. Trials overlap, and a segment counts once.
     last: Option<usize>,
 }
@@ -21,15 +32,34 @@ impl Leader {
         if self.last.replace(start) == Some(start) {
             return;
         }
-        self.records.resize(costs.len(), (0.0, 0.0));
+        self.records.resize(costs.len(), Record::default());
         let (kept, to_beat) = (1.0 - 1.0 / MEMORY, costs[self.index]);
-        for ((lead, variance), &cost) in self.records.iter_mut().zip(costs) {
+        for (record, &cost) in self.records.iter_mut().zip(costs) {
+            if record.rest > 0 {
+                record.rest -= 1;
+                continue;
+            }
             let sign = f64::from(cost < to_beat) - f64::from(cost > to_beat);
-            (*lead, *variance) = (kept * *lead + sign, kept * kept * *variance + sign * sign);
+            (record.lead, record.variance) = (kept * record.lead + sign, kept * kept * record.variance + sign * sign);
         }
-        if let Some(index) = self.records.iter().position(|(lead, variance)| *lead > SIGNIFICANT * variance.sqrt()) {
+        let is_significant = |record: &Record| record.lead.abs() > SIGNIFICANT * record.variance.sqrt();
+        if let Some(index) = self.records.iter().position(|record| record.lead > 0.0 && is_significant(record)) {
             (self.index, self.records) = (index, Vec::new());
         }
+        // The first estimator never rests: its fit is made anyway, to follow the mixing.
+        for beaten in self.records.iter_mut().skip(1).filter(|record| is_significant(record)) {
+            *beaten = Record { rest: REST, ..Record::default() };
+        }
+    }
+
+    /// Whether an estimator has lost so often that it need not run for now.
+    pub fn rests(&self, index: usize) -> bool {
+        self.records.get(index).is_some_and(|record| record.rest > 0)
+    }
+
+    /// Ends every rest.
+    pub fn wake(&mut self) {
+        self.records.iter_mut().for_each(|record| record.rest = 0);
     }
 }
 
@@ -47,5 +77,16 @@ mod tests {
         assert_eq!(leader.index, 0);
         (201..212).for_each(|start| leader.observe(start, &[0.0, 0.0, -0.1]));
         assert_eq!(leader.index, 2);
+    }
+
+    #[test]
+    fn a_steady_loser_rests_and_can_win_afterwards() {
+        let mut leader = Leader::default();
+        (0..10).for_each(|start| leader.observe(start, &[0.0, 0.1]));
+        assert!(leader.rests(1) && !leader.rests(0));
+        (10..10 + REST).for_each(|start| leader.observe(start, &[0.0, 9.0]));
+        assert!(!leader.rests(1));
+        (100..110).for_each(|start| leader.observe(start, &[0.0, -0.1]));
+        assert_eq!(leader.index, 1);
     }
 }

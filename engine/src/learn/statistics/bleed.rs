@@ -40,10 +40,11 @@ pub struct Bleed {
 impl Bleed {
     /// Measures the output `row`ᵀx, which is at the level of `microphone`, on at least two segments.
     ///
-    /// Squares are taken across pairs of segments, so that chance averages out; two instruments in unison are coherent
-    /// while the note lasts. If the input `may_be_room`, whose errors change with the sound, the pairs are successive and
-    /// it takes the one with the median error, by removed power. A mixer's errors stay, so it takes the mean over pairs
-    /// that are far apart, and the quadrature has no weight of its own.
+    /// Squares are taken across pairs of segments, so that chance averages out. If the input `may_be_room`, whose errors
+    /// change with the sound, the pairs are successive and it takes the one with the median error, by removed power.
+    ///
+    /// A mixer's errors are in phase, and stay. So it takes the real part, and the mean over all pairs: two instruments
+    /// on one note are coherent while it lasts, but at a phase that turns, and differs from note to note.
     pub fn of(row: &DVector<f64>, microphone: usize, segments: &[Arc<Segment>], may_be_room: bool) -> Self {
         let rest = removal(row, microphone);
         let amplitudes = |segment: &Arc<Segment>| {
@@ -51,8 +52,20 @@ impl Bleed {
             let (kept, removed) = (of(row), of(&rest));
             (segment.cross_spectrum(row, &rest).zip_map(&kept.sup(&removed), |s, most| s / most), kept, removed)
         };
-        let of_pair = |pair: [&Arc<Segment>; 2]| {
-            let ([(errors, kept, removed), later], floor) = (pair.map(amplitudes), INAUDIBLE_SHARE * pair[1].power);
+        if !may_be_room {
+            let all: Vec<_> = segments.iter().map(amplitudes).collect();
+            let floor = INAUDIBLE_SHARE * segments.iter().map(|segment| segment.power).sum::<f64>() / all.len() as f64;
+            return Self {
+                left: mean_product(all.iter().map(|(errors, ..)| errors.map(|error| error.re))),
+                quadrature: 0.0,
+                floor,
+                kept: mean_product(all.iter().map(|(_, kept, _)| kept.clone())),
+                removed: mean_product(all.iter().map(|(.., removed)| removed.clone())) + floor,
+            };
+        }
+        let of_pair = |pair: &[Arc<Segment>]| {
+            let ((errors, kept, removed), later) = (amplitudes(&pair[0]), amplitudes(&pair[1]));
+            let floor = INAUDIBLE_SHARE * pair[1].power;
             Self {
                 left: errors.dotc(&later.0).re,
                 floor,
@@ -61,20 +74,7 @@ impl Bleed {
                 removed: removed.dot(&later.2) + floor,
             }
         };
-        let count = segments.len() / 2;
-        let places = (0..count).map(|at| if may_be_room { [2 * at, 2 * at + 1] } else { [at, at + count] });
-        let mut pairs: Vec<_> = places.map(|places| of_pair(places.map(|at| &segments[at]))).collect();
-        if !may_be_room {
-            let mean = |of: fn(&Self) -> f64| pairs.iter().map(of).sum::<f64>() / count as f64;
-            let (left, floor) = (mean(|pair| pair.left), mean(|pair| pair.floor));
-            return Self {
-                left,
-                quadrature: 0.0,
-                floor,
-                kept: mean(|pair| pair.kept),
-                removed: mean(|pair| pair.removed),
-            };
-        }
+        let mut pairs: Vec<_> = segments.chunks_exact(2).map(of_pair).collect();
         pairs.sort_by(|a, b| a.error().total_cmp(&b.error()));
         let mut half = pairs.iter().map(|pair| pair.removed).sum::<f64>() / 2.0;
         let median = pairs.iter().position(|pair| {
@@ -110,6 +110,17 @@ pub fn power_rise(row: &DVector<f64>, microphone: usize, segments: &[Arc<Segment
         segments.iter().map(of).sum()
     };
     (level(row) - level(&(row + &rest))) / segments.len() as f64
+}
+
+/// The mean of aᵀb over all pairs of different vectors, of which there must be at least two.
+fn mean_product(mut vectors: impl ExactSizeIterator<Item = DVector<f64>>) -> f64 {
+    let pairs = vectors.len() * (vectors.len() - 1) / 2;
+    let (mut earlier, mut sum) = (vectors.next().unwrap_or_default(), 0.0);
+    for vector in vectors {
+        sum += vector.dot(&earlier);
+        earlier += vector;
+    }
+    sum / pairs as f64
 }
 
 /// The row that gives what `row` takes out of `microphone`.
