@@ -2,14 +2,22 @@
 
 use std::{
     sync::{Arc, atomic::Ordering},
-    thread::JoinHandle,
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
 };
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
-use super::{Event, Lost, Statistics, Status, Tap, routing::Routing, threads::Shared};
+use super::{
+    Event, Lost, Statistics, Status, Tap,
+    routing::Routing,
+    threads::{POLL, Shared},
+};
 use crate::{Config, Filter, Turn};
+
+/// How long the end of a run waits for the learner. One that is stuck must not keep a program from ending.
+const LEARNER_LIMIT: Duration = Duration::from_secs(2);
 
 /// What a run can be told. Sources count from 0, and a command that names one that is not there is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +36,7 @@ pub enum Command {
     Relearn,
 }
 
-/// Steers and watches a threaded run, from any thread but the callbacks'. Nothing here waits for the learner.
+/// Steers and watches a threaded run, from any thread but the callbacks'. Only stopping waits for the learner.
 pub struct Controller {
     shared: Arc<Shared>,
     routing: Mutex<(Routing, triple_buffer::Input<Routing>)>,
@@ -39,6 +47,7 @@ pub struct Controller {
 struct Threads {
     /// Dropping it ends the worker.
     relearn: Sender<()>,
+    worker: JoinHandle<()>,
     monitor: JoinHandle<()>,
 }
 
@@ -47,9 +56,10 @@ impl Controller {
         shared: Arc<Shared>,
         routing: triple_buffer::Input<Routing>,
         relearn: Sender<()>,
+        worker: JoinHandle<()>,
         monitor: JoinHandle<()>,
     ) -> Self {
-        let threads = Mutex::new(Some(Threads { relearn, monitor }));
+        let threads = Mutex::new(Some(Threads { relearn, worker, monitor }));
         Self { shared, routing: Mutex::new((Routing::default(), routing)), threads }
     }
 
@@ -137,14 +147,24 @@ impl Controller {
     }
 
     /// Sends the taps all that has come in, and ends them and the threads. Stop the input first.
+    ///
+    /// The taps end first. The learner then has 2 s to finish its step, and has been dropped on return if it did.
     pub fn stop(&self) {
         let mut threads = self.threads.lock();
-        if let Some(Threads { monitor, .. }) = threads.take() {
+        if let Some(Threads { relearn, worker, monitor }) = threads.take() {
+            drop(relearn);
             self.shared.stopping.store(true, Ordering::Release);
             monitor.thread().unpark();
             // It has no result to give, and a panic in it has been printed.
             let _ = monitor.join();
             self.shared.taps.lock().close();
+            let asked = Instant::now();
+            while !worker.is_finished() && asked.elapsed() < LEARNER_LIMIT {
+                thread::sleep(POLL);
+            }
+            if worker.is_finished() {
+                let _ = worker.join();
+            }
         }
     }
 

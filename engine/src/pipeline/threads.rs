@@ -93,8 +93,7 @@ pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError>
     let for_worker = shared.clone();
     let monitor = Monitor::new(shared.clone(), for_monitor, monitor_audio, [from_input, from_output]);
     let named = |name: &str| thread::Builder::new().name(name.to_owned());
-    // The worker is never joined: a learner that is busy or stuck must not hold up the end of a recording.
-    named("unbraid-worker")
+    let worker = named("unbraid-worker")
         .spawn(move || worker::run(&for_worker, trainer, &relearn_requests))
         .map_err(SetupError::Thread)?;
     let monitor = named("unbraid-monitor").spawn(|| monitor.run()).map_err(SetupError::Thread)?;
@@ -102,7 +101,7 @@ pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError>
     Ok(Pipeline {
         input: Input::new(shared.clone(), feed, [to_playback, to_monitor], input_times),
         output: Output::new(shared.clone(), playback_audio, for_playback, routing, output_times),
-        controller: Controller::new(shared, set_routing, relearn, monitor),
+        controller: Controller::new(shared, set_routing, relearn, worker, monitor),
     })
 }
 

@@ -73,3 +73,16 @@ fn a_freeze_holds_back_even_a_filter_under_way_until_relearning_ends_it() {
     assert_eq!(run.after(Command::Relearn), [0.4, 0.05]);
     wait_until(|| told.relearns.load(SeqCst) == 1);
 }
+
+#[test]
+fn stopping_waits_for_a_busy_learner_and_drops_it() {
+    let (setup, told) = scripted(|_| {
+        thread::sleep(Duration::from_millis(200));
+        None
+    });
+    let mut pipeline = unbraid::start_with(&stereo(), setup).unwrap();
+    pipeline.input.push(&[0.25; 2 * BLOCK]);
+    thread::sleep(Duration::from_millis(50));
+    pipeline.controller.stop();
+    assert_eq!(Arc::strong_count(&told), 1);
+}
