@@ -63,6 +63,24 @@ impl DeviceOptions {
         })
     }
 
+    /// Why the devices cannot be opened yet, if waiting may mend that.
+    pub fn absence(&self) -> Option<DeviceError> {
+        let input = self.input.as_deref().and_then(<[_]>::first).map(String::as_str);
+        let sides = [(Direction::Input, input)].into_iter();
+        let mut sides = sides.chain(self.output.as_deref().map(|name| (Direction::Output, Some(name))));
+        sides.find_map(|(direction, name)| {
+            let found = Device::find(direction, name).and_then(|device| Ok((device.max_channels()?, device)));
+            match found {
+                // A laptop's own microphone is the default until a better one is plugged in.
+                Ok((most @ 1, device)) if name.is_none() => {
+                    Some(DeviceError::Channels { id: device.id().into(), direction, wanted: 2, most })
+                }
+                Ok(_) | Err(DeviceError::Ambiguous { .. }) => None,
+                Err(error) => Some(error),
+            }
+        })
+    }
+
     /// The output device for playing `sources`, on `channels` if those are given, and at `rate` if it has that.
     pub fn output_for(&self, sources: usize, channels: Option<usize>, rate: u32) -> Result<Port> {
         let device = self.device(Direction::Output)?;

@@ -14,11 +14,18 @@ fn the_devices_of_both_servers_are_listed_with_ids_that_live_takes() {
     };
     assert_eq!(find("jack:input", "input")["format"]["rate"], RATE);
     assert_eq!(find("alsa:spk", "output")["name"], "test speaker");
-    assert_eq!(find("alsa:default", "input")["default"], true);
+    assert_eq!(find("alsa:default", "input")["format"]["channels"], 2);
+    assert_eq!(find("pulse:mic.monitor", "input")["default"], true);
     let table = run("devices").ok();
-    assert!(table.stderr.is_empty() && table.text().contains("* alsa:default"), "{}{}", table.text(), table.stderr);
+    assert!(
+        table.stderr.is_empty() && table.text().contains("* pulse:mic.monitor"),
+        "{}{}",
+        table.text(),
+        table.stderr
+    );
 
-    run("live --duration 0.2").ok().says("from alsa:default").says("nothing is played");
+    run("live --duration 0.2").ok().says("from pulse:mic.monitor").says("nothing is played");
+    run("live --input alsa:default --output pulse:spk --duration 0.2").ok().says("from alsa:default to pulse:spk");
     run("live --input MICROPH --duration 0.2").ok().says("from alsa:mic");
     run("live --input test --record take.wav").fails(1, "fits several devices");
     run("live --input alsa:mic --output zoom --record take.wav").fails(1, "no output device is called \"zoom\"");

@@ -1,9 +1,12 @@
 //! `unbraid live` and `unbraid devices`, through private sound servers.
 
+mod cards;
 mod devices;
 mod display;
+mod every_day;
 mod faults;
 mod rooms;
+mod servers;
 mod sound;
 mod virtual_mic;
 

@@ -65,14 +65,19 @@ fn through_pulseaudio_a_mixture_is_played_separated() {
     assert!(gain > 25.0, "{gain} dB");
 }
 
+/// Both straight to the server, and through its ALSA plugin.
 fn keeps_no_core_busy(pulse: &Pulse) {
     // At another rate the server sends its audio in pieces that are not the program's periods.
-    let (folder, options) = (Folder::new(), "--input alsa:mic --output alsa:spk --method fastica --rate 44100");
-    let mut live = Background::start(pulse.env(&mut folder.command(&format!("live {options}"))));
-    live.wait_for("delay");
-    let before = live.ticks();
+    let folder = Folder::new();
+    let mut runs = ["--input alsa:mic --output alsa:spk", "--input alsa:plugin --output alsa:plugin"].map(|devices| {
+        Background::start(pulse.env(&mut folder.command(&format!("live {devices} --method fastica --rate 44100"))))
+    });
+    runs.iter_mut().for_each(|live| live.wait_for("delay"));
+    let before = runs.each_ref().map(Background::ticks);
     std::thread::sleep(std::time::Duration::from_secs(2));
-    assert!(live.ticks() - before < 40, "{} of 200 ticks", live.ticks() - before);
+    for (live, before) in runs.iter().zip(before) {
+        assert!(live.ticks() - before < 40, "{} of 200 ticks: {}", live.ticks() - before, live.stderr());
+    }
 }
 
 #[test]

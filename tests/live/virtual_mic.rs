@@ -3,7 +3,7 @@
 use super::*;
 
 fn offered(pulse: &Pulse) -> usize {
-    pulse.pactl(&["list", "short", "sources"]).matches("\tunbraid_").count()
+    pulse.pactl(&["list", "short", "sources"]).matches("\tunbraid").count()
 }
 
 fn carry_a_source_each_and_leave_nothing_behind(pulse: &Pulse) {
@@ -31,7 +31,7 @@ fn carry_a_source_each_and_leave_nothing_behind(pulse: &Pulse) {
     crashing.wait_for("unbraid Zoë");
     assert!(pulse.pactl(&["list", "sources"]).contains("Description: unbraid o’”∖x=$(y)\n"));
     crashing.end_with(libc::SIGKILL);
-    assert_eq!(offered(pulse), 2);
+    assert_eq!(offered(pulse), 3);
     start("--duration 0.1").finish().ok();
     assert_eq!(offered(pulse), 0);
 }
@@ -45,4 +45,52 @@ fn on_pulseaudio_they_carry_a_source_each_and_leave_nothing_behind() {
 #[ignore = "needs PipeWire, its ALSA plugin and WirePlumber"]
 fn on_pipewire_they_carry_a_source_each_and_leave_nothing_behind() {
     carry_a_source_each_and_leave_nothing_behind(&Pulse::start_pipewire(48_000, 2));
+}
+
+fn a_call_hears_the_solo_and_the_run_never_hears_itself(pulse: &Pulse, microphones: &str) {
+    let (folder, _playing) = (Folder::new(), pulse.play(&[0.125, 0.25].repeat(60 * SECOND)));
+    pulse.pactl(&["set-default-source", microphones]);
+    // The second run finds the choice that the server has stored, and the microphones that the first left.
+    for (options, level, signal) in [("--solo 2", 0.25, libc::SIGKILL), ("", 0.375, SIGINT)] {
+        let arguments =
+            format!("live --input pulse --virtual-mic --method fastica --record take.wav --force {options}");
+        let mut live = Background::start(pulse.env(&mut folder.command(&arguments)));
+        live.wait_for("can now pick");
+        pulse.pactl(&["set-default-source", "unbraid"]);
+        let call = pulse.record("unbraid", 1);
+        let is_heard = |sample: &&f32| (*sample - level).abs() < 1e-3;
+        live.wait_until("the call hears it", |_| call.recording().iter().filter(is_heard).count() > SECOND);
+        live.end_with(signal).says(&format!("from pulse:{microphones}"));
+        let take = folder.read("take-microphones.wav").samples;
+        assert!(take.len() > SECOND && take.chunks(2).all(|frame| frame[0] < 0.15 && frame[1] < 0.3));
+        if microphones.ends_with(".monitor") {
+            // PulseAudio stores no choice without its module for that.
+            pulse.pactl(&["set-default-source", microphones]);
+        }
+    }
+}
+
+#[test]
+fn on_pulseaudio_a_call_hears_the_solo_and_the_run_never_hears_itself() {
+    a_call_hears_the_solo_and_the_run_never_hears_itself(&Pulse::start(RATE, 2), "mic.monitor");
+}
+
+#[test]
+#[ignore = "needs PipeWire, its ALSA plugin and WirePlumber"]
+fn on_pipewire_a_call_hears_the_solo_and_the_run_never_hears_itself() {
+    a_call_hears_the_solo_and_the_run_never_hears_itself(&Pulse::start_pipewire(RATE, 2), "microphones");
+}
+
+#[test]
+fn a_run_ends_while_the_server_hangs_and_the_next_removes_its_microphones() {
+    let (mut pulse, folder) = (Pulse::start(RATE, 2), Folder::new());
+    let mut live = Background::start(pulse.env(&mut folder.command("live --virtual-mic")));
+    live.wait_for("can now pick");
+    pulse.signal(libc::SIGSTOP);
+    live.wait_for("went away");
+    live.end_with(SIGINT).ok();
+    pulse.signal(libc::SIGCONT);
+    assert_eq!(offered(&pulse), 3);
+    Background::start(pulse.env(&mut folder.command("live --duration 0.1"))).finish().ok();
+    assert_eq!(offered(&pulse), 0);
 }

@@ -1,7 +1,8 @@
-//! A private PulseAudio or PipeWire, reached through ALSA as on most desktops.
+//! A private PulseAudio or PipeWire, with ALSA's plugin for it as on most desktops.
 //!
 //! It has two null sinks, `mic` and `spk`. A program hears `mic` on `alsa:mic`, plays to `spk` on `alsa:spk`, and
 //! hears `spk` on `alsa:loop`. ALSA's default device hears `mic` and plays to `spk`, and `alsa:mono` has one channel.
+//! `alsa:plugin` has both sides, and can only be reached through the plugin.
 
 use std::{
     fs,
@@ -20,10 +21,18 @@ pcm.spk { type pulse; device spk; hint.description "test speaker" }
 pcm.loop { type pulse; device spk.monitor; hint.description "test loop" }
 pcm.mono { type multi; slaves.a { pcm.type null; channels 1 }; bindings.0 { slave a; channel 0 }; hint.description "headset" }
 pcm.default { type asym; capture.pcm mic; playback.pcm spk }
+pcm.plugin { type pulse; server { @func getenv; vars [ PULSE_SERVER ]; default "" }; hint.description "plugin" }
 "#;
 const PIPEWIRE_CONF: &str = r#"
 pcm.mic { type pipewire; capture_node microphones; hint.description "test microphone" }
 pcm.spk { type pipewire; playback_node spk; hint.description "test speaker" }
+pcm.both { type asym; capture.pcm mic; playback.pcm spk }
+pcm.plugin { type copy; slave.pcm both; hint.description "plugin" }
+"#;
+/// The parts of a desktop's WirePlumber that choose the default devices and store the user's choice.
+const KEEP_DEFAULTS: &str = r#"
+load_module("metadata")
+load_module("default-nodes", { ["use-persistent-storage"] = true })
 "#;
 const POSITIONS: [&str; 6] = ["front-left", "front-right", "rear-left", "rear-right", "side-left", "side-right"];
 
@@ -51,6 +60,9 @@ impl Pulse {
         let home = Home::new(PIPEWIRE_CONF);
         let answers = |socket: &str| UnixStream::connect(home.path().join(socket)).is_ok();
         std::os::unix::fs::symlink("pulse/native", home.path().join("socket")).unwrap();
+        let settings = home.path().join("wireplumber/policy.lua.d");
+        fs::create_dir_all(&settings).unwrap();
+        fs::write(settings.join("05-defaults.lua"), KEEP_DEFAULTS).unwrap();
         let servers = vec![
             home.serve(&mut Command::new("pipewire"), || answers("pipewire-0")),
             home.serve(Command::new("wireplumber").args(["-c", "policy.conf"]), || true),
@@ -60,7 +72,9 @@ impl Pulse {
         for sink in ["mic", "spk"] {
             pulse.pactl(&["load-module", "module-null-sink", &pulse.sink_arguments(sink)]);
         }
-        pulse.pactl(&["load-module", "module-remap-source", "master=mic.monitor source_name=microphones"]);
+        let map = pulse.channel_map();
+        let source = format!("master=mic.monitor source_name=microphones channels={channels} channel_map={map}");
+        pulse.pactl(&["load-module", "module-remap-source", &source]);
         pulse
     }
 
@@ -108,29 +122,53 @@ impl Pulse {
 
     /// Starts playing interleaved frames into `mic`. `.0.wait()` waits for their end; dropping it stops them.
     pub fn play(&self, signal: &[f32]) -> Process {
+        self.play_into("mic", &self.channel_map(), signal)
+    }
+
+    /// The same, into any sink. `map` lists its channels' positions.
+    pub fn play_into(&self, sink: &str, map: &str, signal: &[f32]) -> Process {
         let file = NamedTempFile::new_in(self.home.path()).unwrap();
         fs::write(&file, signal.iter().flat_map(|sample| sample.to_le_bytes()).collect::<Vec<_>>()).unwrap();
-        let mut pacat = self.pacat("--playback", "mic", self.channels);
-        Process::spawn(pacat.arg("--latency-msec=200").stdin(file.reopen().unwrap()))
+        Process::spawn(self.pacat("--playback", sink, map).arg("--latency-msec=200").stdin(file.reopen().unwrap()))
     }
 
     /// Starts recording from a source, such as `spk.monitor`, and returns once frames arrive.
     pub fn record(&self, source: &str, channels: usize) -> Recorder {
+        self.record_as(source, &if channels == 1 { "mono".into() } else { POSITIONS[..channels].join(",") })
+    }
+
+    /// Starts recording what a sink with this `map` plays.
+    pub fn record_all(&self, sink: &str, map: &str) -> Recorder {
+        self.record_as(&format!("{sink}.monitor"), map)
+    }
+
+    /// Adds a sink, described as `NAME-card`, whose monitor serves as an input. Gives what [`Pulse::unplug`] takes.
+    pub fn plug_in(&self, name: &str, map: &str) -> String {
+        let (rate, channels) = (self.rate, map.split(',').count());
+        let arguments = format!(
+            "sink_name={name} format=float32le rate={rate} channels={channels} channel_map={map} norewinds=1 \
+             sink_properties=device.description={name}-card"
+        );
+        self.pactl(&["load-module", "module-null-sink", &arguments]).trim().into()
+    }
+
+    pub fn unplug(&self, card: &str) {
+        self.pactl(&["unload-module", card]);
+    }
+
+    fn record_as(&self, source: &str, map: &str) -> Recorder {
         let (file, path) = NamedTempFile::new_in(self.home.path()).unwrap().keep().unwrap();
-        let mut pacat = self.pacat("--record", source, channels);
+        let mut pacat = self.pacat("--record", source, map);
         let process = Process::spawn(pacat.arg("--latency-msec=50").stdin(Stdio::null()).stdout(file));
-        let recorder = Recorder { _process: process, path, channels };
+        let recorder = Recorder { _process: process, path, channels: map.split(',').count() };
         recorder.wait_for(1);
         recorder
     }
 
-    fn pacat(&self, direction: &str, device: &str, channels: usize) -> Command {
+    fn pacat(&self, direction: &str, device: &str, map: &str) -> Command {
         let mut command = Command::new("pacat");
-        command.args([direction, "--raw", "--format=float32le", "--device", device]);
-        command.args([format!("--rate={}", self.rate), format!("--channels={channels}")]);
-        if channels == self.channels {
-            command.arg(format!("--channel-map={}", self.channel_map()));
-        }
+        command.args([direction, "--raw", "--format=float32le", "--device", device, "--channel-map", map]);
+        command.args([format!("--rate={}", self.rate), format!("--channels={}", map.split(',').count())]);
         self.env(&mut command);
         command
     }

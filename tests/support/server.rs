@@ -61,6 +61,9 @@ impl Home {
             .env("JACK_NO_AUDIO_RESERVATION", "1")
             .envs(["DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"].map(|bus| (bus, &no_bus)))
             .env_remove("PIPEWIRE_RUNTIME_DIR")
+            .env_remove("PIPEWIRE_NODE")
+            .env_remove("PULSE_SOURCE")
+            .env_remove("PULSE_SINK")
     }
 
     /// Starts a server here. What it prints goes to a log, which is shown if it fails to come up.

@@ -1,6 +1,6 @@
 //! `unbraid live`: its arguments, and the devices and settings that they come to.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, thread, time::Duration};
 
 use anyhow::{Result, bail};
 use unbraid::{
@@ -10,15 +10,18 @@ use unbraid::{
 
 use crate::{
     audio::{OutputOptions, is_dash},
-    console::{Console, plain},
+    console::{Console, plain, quoted},
     device_options::{DeviceOptions, ONE_CLOCK, seconds, with_remedy},
     exit::wrong_call,
-    live::{self, VirtualMicrophones},
+    live::{self, Memory, VirtualMicrophones, set_up_name},
     names::NamesOption,
     options::EngineOptions,
     saved::FilterOptions,
     turns::TurnsOption,
 };
+
+/// How often `--wait` looks for the devices.
+const WAIT_INTERVAL: Duration = Duration::from_millis(500);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,6 +29,7 @@ Examples:
   unbraid live --output default --solo 1              listen to one voice on headphones
   unbraid live --channels 1,2,3 --record show.wav     a track per voice, and the raw microphones beside
   unbraid live --virtual-mic                          offer each voice to a call as a microphone
+  unbraid live --virtual-mic --remember desk --wait   the same every day, separated from the first word
   unbraid live --sources 1 -o - --format s16le | asr  feed another program";
 
 /// Separate microphones as they speak: to headphones, a recording, a pipe or a call
@@ -44,9 +48,15 @@ pub struct Args {
     pub turns: TurnsOption,
     #[command(flatten)]
     pub names: NamesOption,
-    /// Offer each source to other programs as a microphone (PulseAudio and PipeWire)
+    /// Offer each source to other programs as a microphone, and the solo or all as "unbraid" (PulseAudio and PipeWire)
     #[arg(long)]
     pub virtual_mic: bool,
+    /// Start from the filter of the set-up of this name, if there is one, and keep it up to date
+    #[arg(long, value_name = "NAME", conflicts_with = "filter", value_parser = set_up_name)]
+    remember: Option<String>,
+    /// Wait for devices that are not plugged in yet
+    #[arg(long)]
+    wait: bool,
     /// Stop after this long [default: at Ctrl-C]
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true, value_parser = seconds)]
     pub duration: Option<f64>,
@@ -77,17 +87,48 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     } else if args.record.is_some() && args.record == args.out {
         return Err(wrong_call("--record and -o name the same file; --record alone writes the sources too"));
     }
-    let filters = args.filters.open(&args.engine, args.files.force, &[])?;
+    let memory = args.remember.as_deref().map(Memory::of).transpose()?;
+    let remembered = memory.as_ref().and_then(Memory::file);
+    let or_forget = |error: anyhow::Error| match remembered {
+        Some(ref file) if format!("{error:#}").contains(&quoted(file)) => {
+            wrong_call(format!("{error:#}. To learn afresh, give --remember another name, or delete that file"))
+        }
+        _ => error,
+    };
+    let options = FilterOptions { filter: remembered.clone().or(args.filters.filter.clone()), ..args.filters.clone() };
+    let filters = options.open(&args.engine, args.files.force, &[]).map_err(or_forget)?;
+    if args.wait {
+        wait_for(console, || (args.virtual_mic && VirtualMicrophones::lack_server()).then_some("no sound server runs"));
+    }
     // First, so that what a crashed run left is gone before the default input is looked for.
     let virtual_microphones = VirtualMicrophones::prepare(args.virtual_mic)?;
+    if args.wait {
+        wait_for(console, || args.devices.absence());
+    }
     let (input, microphones) = input(&args, filters.loaded())?;
-    let config = filters.adopt(args.engine.config(microphones.len(), input.format.rate)?)?;
+    let config = filters.adopt(args.engine.config(microphones.len(), input.format.rate)?).map_err(or_forget)?;
     if let Some(solo) = args.solo.filter(|&solo| usize::from(solo) > config.sources) {
         return Err(wrong_call(format!("--solo names source {solo}, but there are {}", config.sources)));
     }
     let output = || args.devices.output_for(config.sources, args.output_channels.map(usize::from), config.rate);
     let output = args.devices.output.is_some().then(output).transpose()?;
-    live::run(&args, &config, Route { input, microphones, output }, &filters, virtual_microphones, console)
+    if output.as_ref().is_some_and(|output| input.device.is_monitor_of(&output.device)) {
+        let id = plain(input.device.id());
+        return Err(wrong_call(format!("{id} carries the output, so the run would hear itself; name another --input")));
+    }
+    live::run(&args, &config, Route { input, microphones, output }, &filters, memory, virtual_microphones, console)
+}
+
+/// Returns once there is no `obstacle`, and names each new one.
+fn wait_for<Why: ToString>(console: &Console, obstacle: impl Fn() -> Option<Why>) {
+    let mut last = String::new();
+    while let Some(why) = obstacle().map(|why| plain(&why.to_string())) {
+        if why != last {
+            console.note(format!("{why}; waiting for it"));
+            last = why;
+        }
+        thread::sleep(WAIT_INTERVAL);
+    }
 }
 
 /// The input device, and its channel for each microphone. A `saved` filter's rate and microphones are asked for.
@@ -105,10 +146,16 @@ fn input(args: &Args, saved: Option<&SavedFilter>) -> Result<(Port, Vec<usize>)>
         device.format(&at_saved_rate).or_else(|_| device.format(&request)).map_err(with_remedy)
     };
     let mut format = format_with(highest.map(|channel| channel + 1))?;
-    // A sound server gives as many channels as are asked for, so more sources mean more microphones.
+    // JACK and ALSA's plugins give as many channels as are asked for, so more sources mean more microphones.
     let needed = saved.map_or(args.engine.sources.map_or(0, usize::from), |saved| saved.filter.channels());
     if highest.is_none() && (format.channels + 1..=most).contains(&needed) {
         format = format_with(Some(needed))?;
+    }
+    if highest.is_none() && format.channels > *CHANNELS.end() {
+        let (id, channels, limit) = (plain(device.id()), format.channels, CHANNELS.end());
+        return Err(wrong_call(format!(
+            "{id} has {channels} channels, and {limit} can be separated; name the microphones, as in --channels 1,2"
+        )));
     }
     Ok((Port { device, format }, args.engine.picked(format.channels)?))
 }

@@ -2,11 +2,14 @@
 
 mod display;
 mod drain;
+mod memory;
 mod recorder;
+mod selection;
 mod session;
 mod summary;
-#[cfg_attr(not(unix), path = "no_virtual_mic.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_virtual_mic.rs")]
 mod virtual_mic;
 
+pub use memory::{Memory, set_up_name};
 pub use session::run;
 pub use virtual_mic::VirtualMicrophones;

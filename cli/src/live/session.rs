@@ -2,25 +2,24 @@
 
 use std::{
     path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use unbraid::{
     ChannelFault, Command, Config, Controller, Event, Pipeline, Turn,
     devices::{Link, LinkEvent, Route},
 };
 
 use super::{
-    VirtualMicrophones,
+    Memory, VirtualMicrophones,
     display::{Action, Display},
     drain::Drain,
     recorder::{Files, Recorder},
+    selection::Selection,
     summary::{Snapshot, Summary},
 };
 use crate::{
@@ -57,9 +56,9 @@ struct Session<'a> {
     files: Files,
     /// Those that have ended, if they are to be written.
     turns: Option<Vec<Turn>>,
-    /// A bit for each muted source.
     names: Names,
-    muted: Arc<AtomicU32>,
+    selection: Arc<Mutex<Selection>>,
+    memory: Option<Memory>,
     /// The devices that are away, and when the last message about one was given.
     away: (usize, Option<Instant>),
     /// The first thing that went wrong without ending the run. The run fails with it at its end.
@@ -71,6 +70,7 @@ pub fn run(
     config: &Config,
     route: Route,
     filters: &Filters,
+    memory: Option<Memory>,
     mut virtual_microphones: Option<VirtualMicrophones>,
     console: &Console,
 ) -> Result<()> {
@@ -82,14 +82,17 @@ pub fn run(
     let out = args.out.as_deref().map(create).transpose()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must end that. From here on it ends the run in good order.
     interrupted();
-    let (files, muted) = (Files::default(), Arc::new(AtomicU32::new(0)));
+    let solo = args.solo.map(|solo| usize::from(solo) - 1);
+    let (files, selection) = (Files::default(), Arc::new(Mutex::new(Selection { solo, muted: Vec::new() })));
     let recorder = args.record.as_ref().map(|path| Recorder::create(path, config, &names, args.files, files.clone()));
     let recorder = recorder.transpose()?;
-    let feeder =
-        virtual_microphones.as_mut().map(|microphones| microphones.offer(config, &names, muted.clone())).transpose()?;
+    let feeder = virtual_microphones
+        .as_mut()
+        .map(|microphones| microphones.offer(config, &names, selection.clone()))
+        .transpose()?;
 
     let Pipeline { input, output, controller } = unbraid::start_with(config, filters.setup())?;
-    controller.send(Command::Solo(args.solo.map(|solo| usize::from(solo) - 1)));
+    controller.send(Command::Solo(solo));
     // The taps are opened before the devices, so that they get the first frame.
     let [recorder_tap, out_tap, feeder_tap] = [(); 3].map(|()| controller.tap());
     let link = Link::open(input, output, config, route.clone()).map_err(with_remedy)?;
@@ -111,7 +114,8 @@ pub fn run(
         controller,
         end,
         files,
-        muted,
+        selection,
+        memory,
     };
     if !args.plain && !args.status_json && !console.quiet {
         session.display = Display::open(&session.controller, &route.microphones, &names);
@@ -119,13 +123,14 @@ pub fn run(
     session.introduce(&route);
     let watched = session.watch(&link);
     session.display = None;
+    let remembered = session.memory.take().map_or(Ok(()), |mut memory| memory.save(&session.controller));
     let last_filter = session.controller.filter();
     let (summary, turns, failure) = session.finish(link);
     drop((feeder.map(Drain::finish), virtual_microphones));
 
     let saved = filters.save(config, last_filter, console);
     let listed = turns_file.map_or(Ok(()), |file| file.write(&turns, &names, config.rate, console));
-    let result = failure.map_or(saved.and(listed).and(watched), Err);
+    let result = failure.map_or(saved.and(remembered).and(listed).and(watched), Err);
     // A reader that has had enough is no reason to say anything.
     let quiet = console.quiet || args.status_json || result.as_ref().is_err_and(is_closed_pipe);
     let reported = Console { quiet, ..*console }.summary(&summary, &summary);
@@ -144,19 +149,19 @@ impl Session<'_> {
         }
         match &route.output {
             None => self.note("nothing is played, since speakers would howl; name headphones with --output"),
-            Some(port) if port.format.channels < sources => self.note(format!(
+            Some(port) if port.format.used_channels() < sources => self.note(format!(
                 "{sources} sources share the output's {} channel(s); --solo picks one",
-                port.format.channels
+                port.format.used_channels()
             )),
             Some(_) => {}
         }
-        if self.args.solo.is_some() && route.output.is_none() {
-            self.note("--solo changes only what --output plays; recordings and pipes get every source");
+        if self.args.solo.is_some() && route.output.is_none() && !self.args.virtual_mic {
+            self.note("--solo changes only what --output plays and the microphone \"unbraid\" carries; recordings and pipes get every source");
         }
         if self.args.virtual_mic {
             let rest = if sources > 1 { " and so on" } else { "" };
             let first = self.names.label(0);
-            self.note(format!("other programs can now pick \"unbraid {first}\"{rest} as a microphone"));
+            self.note(format!("other programs can now pick the microphone \"unbraid\", or \"unbraid {first}\"{rest}"));
         }
     }
 
@@ -185,6 +190,9 @@ impl Session<'_> {
             link.events().try_iter().for_each(|event| self.on_device(event));
             self.on_engine();
             self.check_writers()?;
+            if let Some(Err(error)) = self.memory.as_mut().map(|memory| memory.save_when_due(&self.controller)) {
+                self.warn(format!("{error:#}; the sound goes on"));
+            }
             let snapshot = self.snapshot(link);
             let (now, input) = (Instant::now(), &snapshot.devices.input);
             let elapsed = now - std::mem::replace(&mut last_tick, now);
@@ -206,9 +214,7 @@ impl Session<'_> {
                         Action::Send(command) => self.controller.send(command),
                     }
                 }
-                let muted =
-                    snapshot.status.sources.iter().rev().fold(0, |bits, source| bits << 1 | u32::from(source.muted));
-                self.muted.store(muted, Relaxed);
+                *self.selection.lock() = Selection::of(&self.controller.status());
             } else if self.args.status_json {
                 if tick % 2 == 1 {
                     self.console.result(&snapshot, "")?;

@@ -5,13 +5,20 @@ use std::cmp::Reverse;
 use cpal::{SampleFormat, SupportedBufferSize, SupportedStreamConfigRange, traits::DeviceTrait};
 use serde::Serialize;
 
-use super::{Device, DeviceError, Direction, catalogue::silence_alsa};
+use super::{
+    Device, DeviceError, Direction, MAX_CALLBACK_FRAMES,
+    catalogue::{Backend, silence_alsa},
+};
 
 /// The buffer asked of an ALSA sound card, in milliseconds: 256 frames at 48 kHz, which any card holds.
 const CARD_BUFFER_MS: f64 = 5.3;
-/// The buffer asked of a sound server behind ALSA, in milliseconds: 1024 frames at 48 kHz. PulseAudio glitches with
+/// The buffer asked of a sound server, in milliseconds: 1024 frames at 48 kHz. PulseAudio glitches with
 /// less when the machine is busy, and left to itself it picks seconds.
 const SERVER_BUFFER_MS: f64 = 21.3;
+/// The smallest buffer that can be asked of a sound server, in frames.
+const LEAST_SERVER_BUFFER: u32 = 16;
+/// The channels and the rate to aim for on a device that names none of its own.
+const COMMON_LAYOUT: (usize, u32) = (2, 48_000);
 
 /// What to ask of a device. `None` leaves the choice to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +42,16 @@ pub struct Format {
     pub buffer_frames: Option<u32>,
     #[serde(serialize_with = "as_text")]
     pub(super) sample_format: SampleFormat,
+    /// The channels that were asked for, which are the first. An output's others stay silent.
+    #[serde(skip)]
+    pub(super) used_channels: usize,
+}
+
+impl Format {
+    /// The channels that were asked for: fewer than [`Format::channels`] on a device that opens only with all.
+    pub fn used_channels(&self) -> usize {
+        self.used_channels
+    }
 }
 
 fn as_text<S: serde::Serializer>(format: &SampleFormat, serializer: S) -> Result<S::Ok, S::Error> {
@@ -45,12 +62,13 @@ impl Device {
     /// The format that meets `request`, with the finest samples that the device has.
     pub fn format(&self, request: &Request) -> Result<Format, DeviceError> {
         let offers = self.offers()?;
-        let usual = match self.direction {
-            Direction::Input => self.inner.default_input_config(),
-            Direction::Output => self.inner.default_output_config(),
+        let usual = match (&self.backend, self.direction) {
+            (Backend::Cpal(inner), Direction::Input) => inner.default_input_config().map(layout),
+            (Backend::Cpal(inner), Direction::Output) => inner.default_output_config().map(layout),
+            (Backend::Server(node), _) => Ok((node.channels().into(), node.rate)),
         };
-        let usual = usual.map_err(|error| DeviceError::from_cpal(self.id(), &error))?;
-        choose(self.id(), self.direction, &offers, (usual.channels().into(), usual.sample_rate()), request)
+        let usual = usual.unwrap_or(COMMON_LAYOUT);
+        choose(self.id(), self.direction, &offers, usual, request)
     }
 
     /// The most channels that the device can open.
@@ -61,18 +79,32 @@ impl Device {
     /// The device's PCM formats; never none.
     pub(super) fn offers(&self) -> Result<Vec<SupportedStreamConfigRange>, DeviceError> {
         silence_alsa();
-        let offers: Result<Vec<_>, _> = match self.direction {
-            Direction::Input => self.inner.supported_input_configs().map(Iterator::collect),
-            Direction::Output => self.inner.supported_output_configs().map(Iterator::collect),
+        let offers: Result<Vec<_>, _> = match (&self.backend, self.direction) {
+            (Backend::Cpal(inner), Direction::Input) => inner.supported_input_configs().map(Iterator::collect),
+            (Backend::Cpal(inner), Direction::Output) => inner.supported_output_configs().map(Iterator::collect),
+            // The server resamples to any rate. It would mix to any other count of channels, so it gets its own.
+            (Backend::Server(node), _) => {
+                let buffer = SupportedBufferSize::Range { min: LEAST_SERVER_BUFFER, max: MAX_CALLBACK_FRAMES as u32 };
+                let (lowest, highest) = crate::RATES.into_inner();
+                Ok(vec![SupportedStreamConfigRange::new(node.channels(), lowest, highest, buffer, SampleFormat::F32)])
+            }
         };
         let mut offers = offers.map_err(|error| DeviceError::from_cpal(self.id(), &error))?;
         offers.retain(|offer| !offer.sample_format().is_dsd());
+        #[cfg(target_os = "linux")]
+        if offers.is_empty() {
+            offers = super::packed::offers(self.id(), self.direction).unwrap_or_default();
+        }
         if offers.is_empty() {
             let reason = format!("it offers no PCM {} format", self.direction);
             return Err(DeviceError::System { id: self.id().into(), reason });
         }
         Ok(offers)
     }
+}
+
+fn layout(config: cpal::SupportedStreamConfig) -> (usize, u32) {
+    (config.channels().into(), config.sample_rate())
 }
 
 fn most_channels(offers: &[SupportedStreamConfigRange]) -> usize {
@@ -113,12 +145,18 @@ fn choose(
         (SupportedBufferSize::Range { min, max }, None) => usual_buffer(id, rate).map(|frames| frames.clamp(min, max)),
         (SupportedBufferSize::Unknown, None) => usual_buffer(id, rate),
     };
-    Ok(Format { channels: offer.channels().into(), rate, buffer_frames, sample_format: offer.sample_format() })
+    Ok(Format {
+        channels: offer.channels().into(),
+        rate,
+        buffer_frames,
+        sample_format: offer.sample_format(),
+        used_channels: channels,
+    })
 }
 
-/// The buffer to ask for when the user names none. Only ALSA's own choice is a poor one.
+/// The buffer to ask for when the user names none. ALSA's and the servers' own choices are poor.
 fn usual_buffer(id: &str, rate: u32) -> Option<u32> {
-    let name = id.strip_prefix("alsa:")?;
+    let name = id.strip_prefix("alsa:").or(id.starts_with("pulse:").then_some(id))?;
     let ms = if name.starts_with("hw:") || name.starts_with("plughw:") { CARD_BUFFER_MS } else { SERVER_BUFFER_MS };
     Some(((ms * f64::from(rate) / 1000.0) as u32).next_power_of_two())
 }
@@ -145,7 +183,13 @@ mod tests {
         let format = ask(Request { channels: Some(2), ..Request::default() }).unwrap();
         assert_eq!(
             format,
-            Format { channels: 4, rate: 48_000, buffer_frames: Some(256), sample_format: SampleFormat::I24 }
+            Format {
+                channels: 4,
+                rate: 48_000,
+                buffer_frames: Some(256),
+                sample_format: SampleFormat::I24,
+                used_channels: 2
+            }
         );
         let format = ask(Request { channels: Some(2), rate: Some(16_000), buffer_frames: None }).unwrap();
         assert_eq!((format.channels, format.rate), (8, 16_000));

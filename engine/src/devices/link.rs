@@ -231,8 +231,10 @@ impl<End> Side<End> {
             return false;
         }
         self.next_try = Instant::now() + RETRY_INTERVAL;
-        let Ok(device) = Device::find(self.port.device.direction, Some(self.port.device.id())) else { return false };
-        let Format { channels, rate, buffer_frames, .. } = self.port.format;
+        let Ok(device) = self.port.device.find_again() else { return false };
+        let Format { used_channels, rate, buffer_frames, .. } = self.port.format;
+        // Any open channel of an input may be a microphone.
+        let channels = if keep_rate { self.port.format.channels } else { used_channels };
         let before = Request { channels: Some(channels), rate: Some(rate), buffer_frames };
         let relaxed = Request { rate: keep_rate.then_some(rate), buffer_frames: None, ..before };
         match device.format(&before).or_else(|_| device.format(&relaxed)) {
@@ -293,14 +295,21 @@ impl Watcher {
         let Some(side) = &mut self.output else { return Ok(()) };
         let Port { device, format } = &side.port;
         let lockstep = device.is_in_lockstep_with(&self.input.port.device);
-        let mut playback = Playback::new(&self.config, format.channels, format.rate, lockstep, self.arrivals.clone());
+        let (used, channels) = (format.used_channels, format.channels);
+        let mut playback = Playback::new(&self.config, used, format.rate, lockstep, self.arrivals.clone());
         self.gauges = playback.gauges.clone();
         let (mut loan, samples_per_second) = (side.lend(), format.channels as f64 * f64::from(format.rate));
         side.stream = Some(device.open_output(format, move |samples, moment| {
             let loan = &mut loan;
             let Some(output) = &mut loan.end else { return };
             let period = Duration::from_secs_f64(samples.len() as f64 / samples_per_second);
-            output.timed(period, |output| playback.fill(output, samples, moment));
+            output.timed(period, |output| {
+                let played = samples.len() / channels * used;
+                playback.fill(output, &mut samples[..played], moment);
+                // Sound servers pass on any size, so a loop from the output to the input would grow without end.
+                samples[..played].iter_mut().for_each(|sample| *sample = sample.clamp(-1.0, 1.0));
+                widen(samples, used, channels);
+            });
         })?);
         side.look(false);
         Ok(())
@@ -364,6 +373,16 @@ impl Watcher {
             output,
             delay: Delay { total_ms, input_ms, cushion_ms, engine_ms, resampler_ms, output_ms },
             drift_ppm: self.gauges.resampling.load(Relaxed).then(|| read(&self.gauges.drift_ppm)),
+        }
+    }
+}
+
+/// Spreads frames of `used` channels, which lie at the start of `samples`, over frames of all `channels`.
+fn widen(samples: &mut [f32], used: usize, channels: usize) {
+    if used < channels {
+        for frame in (0..samples.len() / channels).rev() {
+            samples.copy_within(frame * used..(frame + 1) * used, frame * channels);
+            samples[frame * channels + used..(frame + 1) * channels].fill(0.0);
         }
     }
 }

@@ -17,13 +17,18 @@ mod catalogue;
 mod error;
 mod format;
 mod link;
+mod names;
 mod pacer;
+#[cfg(target_os = "linux")]
+mod packed;
 mod playback;
 #[cfg(target_os = "linux")]
 mod plugin;
 mod priority;
 mod report;
 mod samples;
+#[cfg_attr(not(target_os = "linux"), path = "no_server.rs")]
+mod server;
 mod stream;
 
 use std::sync::atomic;
@@ -34,4 +39,6 @@ pub use format::{Format, Request};
 pub use link::{Link, LinkEvent, Port, Route};
 pub use priority::request_realtime;
 pub use report::{Delay, LinkReport, PortReport};
+#[cfg(target_os = "linux")]
+pub use server::{Module, SoundServer};
 pub use stream::{DeviceStream, Health, MAX_CALLBACK_FRAMES, Moment};

@@ -1,5 +1,8 @@
 //! Runs ALSA's plugins for PulseAudio and PipeWire, on which cpal would keep cores busy at real-time priority.
 //!
+//! They are used only where the server cannot be reached directly: through a PCM that does more than name a device, on
+//! another machine, or on a PipeWire without its PulseAudio service. Cards with packed samples are run here too.
+//!
 //! cpal polls without pause for as long as a plugin claims to be ready and has less than a period. PulseAudio's does so
 //! while part of a packet is unread, and that of PipeWire 0.3.65 until it is asked for its descriptors again.
 
@@ -19,7 +22,7 @@ use alsa::{
 };
 use cpal::ErrorKind;
 
-use super::{Direction, Format, MAX_CALLBACK_FRAMES, catalogue::silence_alsa};
+use super::{Direction, Format, MAX_CALLBACK_FRAMES, catalogue::silence_alsa, packed};
 
 /// How the plugins describe themselves.
 const NAMES: [&str; 2] = ["PulseAudio PCM I/O Plugin", "PipeWire PCM I/O Plugin"];
@@ -41,13 +44,17 @@ pub(super) struct Plugin {
 }
 
 impl Plugin {
-    /// `None` unless the device with this id is one of the plugins, and takes this format.
+    /// `None` unless the device with this id is one of the plugins or has packed samples, and takes this format.
     pub fn open(id: &str, direction: Direction, format: &Format) -> Option<Self> {
-        let side = if direction == Direction::Input { alsa::Direction::Capture } else { alsa::Direction::Playback };
-        let pcm = PCM::new(id.strip_prefix("alsa:")?, side, true).ok()?;
-        let mut description = alsa::Output::buffer_open().ok()?;
-        pcm.dump(&mut description).ok()?;
-        NAMES.iter().find(|name| description.to_string().contains(*name))?;
+        let mut pcm = open_pcm(id, direction)?;
+        if packed::is_packed(&pcm) {
+            drop(pcm);
+            pcm = open_pcm(&packed::converted(id)?, direction)?;
+        } else {
+            let mut description = alsa::Output::buffer_open().ok()?;
+            pcm.dump(&mut description).ok()?;
+            NAMES.iter().find(|name| description.to_string().contains(*name))?;
+        }
         let period = set_up(&pcm, direction, format, format.buffer_frames?).ok()?.min(MAX_CALLBACK_FRAMES);
         Some(Self { pcm, direction, format: *format, samples: vec![0.0; period * format.channels] })
     }
@@ -105,6 +112,12 @@ impl Plugin {
         }
         Ok(())
     }
+}
+
+/// `None` unless the id is ALSA's, and the device opens.
+pub(super) fn open_pcm(id: &str, direction: Direction) -> Option<PCM> {
+    let side = if direction == Direction::Input { alsa::Direction::Capture } else { alsa::Direction::Playback };
+    PCM::new(id.strip_prefix("alsa:")?, side, true).ok()
 }
 
 /// Gives the frames in the period that the device took.

@@ -15,7 +15,14 @@ use cpal::{
 };
 use serde::Serialize;
 
-use super::{Device, DeviceError, Format, catalogue::silence_alsa, request_realtime, samples::Codec};
+use super::{
+    Device, DeviceError, Format,
+    catalogue::{Backend, silence_alsa},
+    request_realtime,
+    samples::Codec,
+};
+#[cfg(target_os = "linux")]
+use super::{plugin::Plugin, server};
 
 /// The most frames in one call of a callback. A larger buffer of the device's is cut into pieces.
 pub const MAX_CALLBACK_FRAMES: usize = 16_384;
@@ -87,14 +94,13 @@ impl Device {
         mut callback: impl FnMut(&[f32], Moment) + Send + 'static,
     ) -> Result<DeviceStream, DeviceError> {
         self.open(format, |config, mut call, on_error| {
-            #[cfg(target_os = "linux")]
-            if let Some(plugin) = super::plugin::Plugin::open(self.id(), super::Direction::Input, format) {
-                let on_data = move |samples: &mut [f32], delay| {
-                    let moment = call.begin(samples.len(), delay);
-                    callback(samples, moment);
-                };
-                return Ok(Box::new(plugin.start(on_data, on_error)));
-            }
+            let inner = match self.driver(format)? {
+                Driver::Cpal(inner) => inner,
+                #[cfg(target_os = "linux")]
+                Driver::Own(thread) => {
+                    return thread.start(call, on_error, move |samples, moment| callback(samples, moment));
+                }
+            };
             let on_data = move |data: &cpal::Data, info: &cpal::InputCallbackInfo| {
                 let time = info.timestamp();
                 let moment = call.begin(data.len(), time.callback.duration_since(time.capture));
@@ -104,7 +110,7 @@ impl Device {
                     callback(&call.floats[..length], Moment { after_xrun: moment.after_xrun && start == 0, ..moment });
                 }
             };
-            started(self.inner.build_input_stream_raw(
+            started(inner.build_input_stream_raw(
                 config,
                 format.sample_format,
                 on_data,
@@ -123,14 +129,11 @@ impl Device {
         mut callback: impl FnMut(&mut [f32], Moment) + Send + 'static,
     ) -> Result<DeviceStream, DeviceError> {
         self.open(format, |config, mut call, on_error| {
-            #[cfg(target_os = "linux")]
-            if let Some(plugin) = super::plugin::Plugin::open(self.id(), super::Direction::Output, format) {
-                let on_data = move |samples: &mut [f32], delay| {
-                    let moment = call.begin(samples.len(), delay);
-                    callback(samples, moment);
-                };
-                return Ok(Box::new(plugin.start(on_data, on_error)));
-            }
+            let inner = match self.driver(format)? {
+                Driver::Cpal(inner) => inner,
+                #[cfg(target_os = "linux")]
+                Driver::Own(thread) => return thread.start(call, on_error, callback),
+            };
             let on_data = move |data: &mut cpal::Data, info: &cpal::OutputCallbackInfo| {
                 let time = info.timestamp();
                 let moment = call.begin(data.len(), time.playback.duration_since(time.callback));
@@ -142,7 +145,7 @@ impl Device {
                     (call.codec.write)(floats, data, start);
                 }
             };
-            started(self.inner.build_output_stream_raw(
+            started(inner.build_output_stream_raw(
                 config,
                 format.sample_format,
                 on_data,
@@ -150,6 +153,27 @@ impl Device {
                 Some(OPEN_TIMEOUT),
             )?)
         })
+    }
+
+    fn driver(
+        &self,
+        #[cfg_attr(not(target_os = "linux"), expect(unused))] format: &Format,
+    ) -> Result<Driver<'_>, cpal::Error> {
+        match &self.backend {
+            #[cfg(target_os = "linux")]
+            Backend::Server(node) => {
+                Ok(Driver::Own(OwnThread::Server(server::Stream::open(node, self.direction, format).map_err(refusal)?)))
+            }
+            #[cfg(not(target_os = "linux"))]
+            Backend::Server(_) => Err(ErrorKind::DeviceNotAvailable.into()),
+            Backend::Cpal(inner) => {
+                #[cfg(target_os = "linux")]
+                if let Some(plugin) = Plugin::open(self.id(), self.direction, format) {
+                    return Ok(Driver::Own(OwnThread::Plugin(plugin)));
+                }
+                Ok(Driver::Cpal(inner))
+            }
+        }
     }
 
     fn open(
@@ -185,6 +209,44 @@ impl Device {
         let stream = build(config, call, Box::new(move |error| errors.note(&error, rests))).map_err(failure)?;
         Ok(DeviceStream { _stream: stream, counters })
     }
+}
+
+/// Who runs a device's callback.
+enum Driver<'a> {
+    Cpal(&'a cpal::Device),
+    #[cfg(target_os = "linux")]
+    Own(OwnThread),
+}
+
+/// A device that is open, and that a thread of this crate's is to serve.
+#[cfg(target_os = "linux")]
+enum OwnThread {
+    Server(server::Stream),
+    Plugin(Plugin),
+}
+
+#[cfg(target_os = "linux")]
+impl OwnThread {
+    fn start(
+        self,
+        mut call: Call,
+        on_error: Box<dyn FnMut(cpal::Error) + Send>,
+        mut callback: impl FnMut(&mut [f32], Moment) + Send + 'static,
+    ) -> Result<Box<dyn Send>, cpal::Error> {
+        let on_data = move |samples: &mut [f32], delay| {
+            let moment = call.begin(samples.len(), delay);
+            callback(samples, moment);
+        };
+        Ok(match self {
+            Self::Server(stream) => Box::new(stream.start(on_data, on_error).map_err(refusal)?),
+            Self::Plugin(plugin) => Box::new(plugin.start(on_data, on_error)),
+        })
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn refusal(error: std::io::Error) -> cpal::Error {
+    cpal::Error::with_message(ErrorKind::DeviceNotAvailable, error.to_string())
 }
 
 fn started(stream: cpal::Stream) -> Result<Box<dyn Send>, cpal::Error> {
