@@ -45,7 +45,8 @@ fn a_clean_loop_has_the_round_trip_of_jack_iodelay_and_no_fault() {
     const DELAY: usize = 1234;
     let (mut jack, folder) = (Jack::start(48_000, PERIOD), Folder::new());
     plug_in(&mut jack, |now, played| now.checked_sub(DELAY).map_or([0.0; 2], |then| played[then]));
-    let limits = "--max-latency 26 --max-glitches 0 --max-drift 1 --max-noise -120 --max-crosstalk -100";
+    let limits = "--max-latency 26 --max-glitches 0 --max-drift 1 --max-noise -120 --max-crosstalk -100 \
+                  --expect 1:1,2:2 --min-gain -0.1 --max-gain 0.1 --max-ripple 0.1 --max-thd -120";
     let report = on_jack(&jack, &folder, &format!("--duration 1.5 --separate --json {limits}")).ok().json();
     let frames = number(&report["round_trip_frames"]);
     assert!((frames - DELAY as f64).abs() < 0.01 && (number(&report["round_trip_ms"]) - frames / 48.0).abs() < 1e-6);
@@ -90,6 +91,48 @@ fn a_swapped_pair_an_inverted_channel_a_drift_and_a_dropout_are_found_and_fail_t
     let [glitch] = &report["glitches"].as_array().unwrap()[..] else { panic!("{report}") };
     assert!(glitch["kind"] == "dropout" && (number(&glitch["frames"]) - 200.0).abs() < 4.0, "{glitch}");
     assert!((0.1..2.5).contains(&number(&glitch["seconds"])), "{glitch}");
+}
+
+#[test]
+fn a_loop_that_clips_fails_with_no_limit_set() {
+    let (mut jack, folder) = (Jack::start(16_000, 256), Folder::new());
+    plug_in(&mut jack, |now, played| [played[now][0], (20.0 * played[now][1]).clamp(-1.0, 1.0)]);
+    let run = on_jack(&jack, &folder, "--duration 1").fails(1, "input 2 clipped");
+    assert!(!run.stderr.contains("input 1 clipped"), "{}", run.stderr);
+}
+
+#[test]
+fn a_dead_a_crossed_an_inverted_a_faint_a_dull_and_a_bent_path_each_fail_on_the_chosen_channels() {
+    let (mut jack, folder) = (Jack::start(16_000, 256), Folder::new());
+    let mut last = 0.0;
+    jack.card(5, 5, move |played, captured| {
+        for (to, from) in captured.chunks_mut(5).zip(played.chunks(5)) {
+            let dull = 0.03 * (from[2] + 0.5 * std::mem::replace(&mut last, from[2]));
+            to.copy_from_slice(&[from[0], -from[1].clamp(-0.15, 0.15), 0.0, dull, 0.0]);
+        }
+    });
+    let limits = "--expect 2:2,3:3,5:5 --min-gain -1 --max-ripple 1 --max-thd -60 --duration 1";
+    let run = on_jack(&jack, &folder, &format!("--test-outputs 2,3,5 --test-inputs 2,3,4,5 {limits} --json"))
+        .fails(1, "output 2 to input 2 is inverted")
+        .says("--max-thd is -60, but output 2 to input 2")
+        .says("output 3 does not reach input 3")
+        .says("output 3 to input 4 is connected, but")
+        .says("--min-gain is -1, but output 3 to input 4")
+        .says("--max-ripple is 1, but output 3 to input 4")
+        .says("output 5 does not reach input 5");
+    assert_eq!(connections(&run.json()), json!([[2, 2, 0, true], [3, 4, -27, false]]));
+    on_jack(&jack, &folder, "--test-inputs 2 --expect 1:1").fails(2, "list it in --test-inputs");
+    on_jack(&jack, &folder, "--expect 1").fails(2, "as in 1:2");
+}
+
+#[test]
+fn on_jack_it_can_be_wired_by_its_names() {
+    let (mut jack, folder) = (Jack::start(16_000, 256), Folder::new());
+    plug_in(&mut jack, |now, played| played[now]);
+    let mut command = folder.command("loopback --input jack --output jack --unconnected 3 --duration 1 --expect 1:2");
+    let run = Background::start(jack.env(&mut command));
+    jack.connect("unbraid-loopback_out:out_0", "unbraid-loopback_in:in_1");
+    run.finish().ok();
 }
 
 #[test]

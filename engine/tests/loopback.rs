@@ -194,3 +194,22 @@ fn a_mixture_is_separated_after_a_drifting_loop_and_needs_two_channels() {
     assert!(separation.gain_db > 25.0, "{separation:?}");
     assert!(matches!(run(settings, |now, played| [played.at(0, now), 0.0]), Err(LoopError::OneChannel)));
 }
+
+#[test]
+fn distortion_and_ripple_are_those_of_the_loop() {
+    // x + ax² on a tone of peak p gives a second harmonic of ap/2 against it, and an offset.
+    let peak = 5.0 * 10f64.powf(-26.0 / 20.0);
+    let settings = Settings { distortion: true, seconds: 1.0, ..stereo() };
+    let report = run(settings, |now, played| {
+        let [left, right] = straight(now - 3000.0, played);
+        [
+            left + 0.1 * (left * left - (peak * peak / 2.0) as f32 * f32::from(left != 0.0)),
+            right + 0.25 * played.at(1, now - 3002.0),
+        ]
+    })
+    .unwrap();
+    let [bent, combed] = &report.paths[..] else { panic!("{:?}", report.paths) };
+    assert_near(bent.thd_n_db.unwrap(), 20.0 * (0.1 * peak / 2.0).log10(), 0.1);
+    assert!(combed.thd_n_db.unwrap() < -120.0, "{combed:?}");
+    assert_near(combed.ripple_db.unwrap(), 20.0 * (1.25_f64 / 0.75).log10(), 0.3);
+}

@@ -18,9 +18,6 @@ pub struct Outcome {
     pub report: Report,
     pub input: Side,
     pub output: Side,
-    /// The outputs that were tested.
-    #[serde(skip)]
-    pub outputs: usize,
     /// Why the test ended early, if it did.
     pub cut_short: Option<String>,
 }
@@ -28,6 +25,8 @@ pub struct Outcome {
 #[derive(Serialize)]
 pub struct Side {
     pub id: String,
+    /// Those that were tested, from 1.
+    pub channels: Vec<usize>,
     pub callback_frames: usize,
     /// As the device reported them.
     pub xruns: u64,
@@ -41,7 +40,7 @@ impl Outcome {
         let (ms, frames, repeats) = (signless(*ms, 3), signless(*frames, 2), report.repeats.len());
         let (from, to) = (plain(&output.id), plain(&input.id));
         let buffers = format!("{} out and {} in", output.callback_frames, input.callback_frames);
-        let floors = report.noise_floor_db.iter().zip(1..).map(|(&db, input)| match db {
+        let floors = report.noise_floor_db.iter().zip(&input.channels).map(|(&db, input)| match db {
             ..-190.0 => format!("input {input}: digital silence"),
             _ => format!("input {input}: {db:.1} dBFS"),
         });
@@ -52,7 +51,7 @@ impl Outcome {
                 "round trip",
                 vec![format!("{ms:.3} ms, {frames:.2} frames; spread {spread_ms:.3} ms over {repeats} repeats")],
             ),
-            ("paths", (1..=self.outputs).flat_map(|output| self.paths_from(output)).collect()),
+            ("paths", output.channels.iter().flat_map(|&output| self.paths_from(output)).collect()),
             ("crosstalk", vec![crosstalk]),
             ("response", self.connections().map(response).collect()),
             ("noise floor", floors.collect()),
@@ -61,6 +60,12 @@ impl Outcome {
                 vec![format!("{:+.1} ppm, the input's clock against the output's", signless(report.drift_ppm, 1))],
             ),
         ];
+        let distortion = |path: &Path| {
+            let (db, Path { output, input, .. }) = (path.thd_n_db?, path);
+            Some(format!("output {output} to input {input}: {db:.1} dB, {:.4}%", 100.0 * 10f64.powf(db / 20.0)))
+        };
+        let distortions: Vec<_> = self.connections().filter_map(distortion).collect();
+        findings.extend((!distortions.is_empty()).then_some(("THD+N", distortions)));
         let [watched_output, watched_input] = report.watched;
         let count = if report.glitch_count == 0 { "none".into() } else { report.glitch_count.to_string() };
         let mut glitches =

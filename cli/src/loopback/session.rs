@@ -1,6 +1,9 @@
 //! Runs a test on two devices.
 
-use std::{thread, time::Duration};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, anyhow};
 use unbraid::{
@@ -18,11 +21,19 @@ use crate::{
 /// How often what has been heard is analysed.
 const TICK: Duration = Duration::from_millis(25);
 
-pub fn run(input: &Port, output: &Port, settings: Settings, console: &Console) -> Result<Outcome> {
+/// A device, and its channels that are tested, from 1.
+pub struct End {
+    pub port: Port,
+    pub channels: Vec<usize>,
+}
+
+/// The devices are open for the length of `wait` before the test begins.
+pub fn run(input: &End, output: &End, settings: Settings, wait: Duration, console: &Console) -> Result<Outcome> {
     let (player, listener, mut analyser) = loopback::start(settings);
     interrupted();
-    let streams = [listen(input, settings.inputs, listener)?, play(output, settings.outputs, player)?];
-    let ids = [input, output].map(|port| plain(port.device.id()));
+    let begin = Instant::now() + wait;
+    let streams = [listen(input, begin, listener)?, play(output, begin, player)?];
+    let ids = [input, output].map(|end| plain(end.port.device.id()));
     let explained = |error| explain(error, &ids);
     console.status(format!("testing the loop from {} to {}", ids[1], ids[0]));
 
@@ -36,6 +47,7 @@ pub fn run(input: &Port, output: &Port, settings: Settings, console: &Console) -
             Stage::Silence => "(listening to the noise)".into(),
             Stage::Survey => "(finding the paths)".into(),
             Stage::Watch => format!("(glitches: {glitches})"),
+            Stage::Tone => "(measuring distortion)".into(),
             Stage::Mixture => "(sending the mixture)".into(),
             Stage::Done => break None,
         });
@@ -46,39 +58,53 @@ pub fn run(input: &Port, output: &Port, settings: Settings, console: &Console) -
         }
     };
     drop(bar);
-    let [input_side, output_side] = [(input, &streams[0]), (output, &streams[1])].map(|(port, stream)| {
-        let health = stream.health();
-        Side { id: port.device.id().into(), callback_frames: health.callback_frames, xruns: health.xruns }
-    });
+    let [input_side, output_side] =
+        [(input, &streams[0]), (output, &streams[1])].map(|(End { port, channels }, stream)| {
+            let health = stream.health();
+            Side {
+                id: port.device.id().into(),
+                channels: channels.clone(),
+                callback_frames: health.callback_frames,
+                xruns: health.xruns,
+            }
+        });
     drop(streams);
-    let report =
+    let mut report =
         analyser.finish().map_err(|error| cut_short.clone().map_or_else(|| explained(error), |why| anyhow!(why)))?;
-    if report.paths.iter().any(|path| path.clipped) {
-        console.warn("the probe clipped an input, so its figures are off; lower its gain or --level");
-    }
-    Ok(Outcome { report, input: input_side, output: output_side, outputs: settings.outputs, cut_short })
+    let on_devices = |[from, to]: [usize; 2]| [output.channels[from - 1], input.channels[to - 1]];
+    report.watched = on_devices(report.watched);
+    report.paths.iter_mut().for_each(|path| [path.output, path.input] = on_devices([path.output, path.input]));
+    Ok(Outcome { report, input: input_side, output: output_side, cut_short })
 }
 
-/// Gives the listener the device's first `tested` channels.
-fn listen(port: &Port, tested: usize, mut listener: Listener) -> Result<DeviceStream> {
-    let (channels, mut picked) = (port.format.channels, vec![0.0; MAX_CALLBACK_FRAMES * tested]);
+/// Gives the listener the tested channels, from `begin` on.
+fn listen(End { port, channels: tested }: &End, begin: Instant, mut listener: Listener) -> Result<DeviceStream> {
+    let (channels, tested) = (port.format.channels, tested.clone());
+    let mut picked = vec![0.0; MAX_CALLBACK_FRAMES * tested.len()];
     let stream = port.device.open_input(&port.format, move |samples, moment| {
-        let picked = &mut picked[..samples.len() / channels * tested];
-        let frames = picked.chunks_exact_mut(tested).zip(samples.chunks_exact(channels));
-        frames.for_each(|(to, from)| to.copy_from_slice(&from[..tested]));
-        listener.hear(picked, moment.at);
+        if moment.at >= begin {
+            let picked = &mut picked[..samples.len() / channels * tested.len()];
+            for (to, from) in picked.chunks_exact_mut(tested.len()).zip(samples.chunks_exact(channels)) {
+                to.iter_mut().zip(&tested).for_each(|(sample, channel)| *sample = from[channel - 1]);
+            }
+            listener.hear(picked, moment.at);
+        }
     });
     stream.map_err(with_remedy)
 }
 
-/// Gives the player the device's first `tested` channels.
-fn play(port: &Port, tested: usize, mut player: Player) -> Result<DeviceStream> {
-    let (channels, mut played) = (port.format.channels, vec![0.0; MAX_CALLBACK_FRAMES * tested]);
+/// Gives the player the tested channels, from `begin` on.
+fn play(End { port, channels: tested }: &End, begin: Instant, mut player: Player) -> Result<DeviceStream> {
+    let (channels, tested) = (port.format.channels, tested.clone());
+    let mut played = vec![0.0; MAX_CALLBACK_FRAMES * tested.len()];
     let stream = port.device.open_output(&port.format, move |samples, moment| {
-        let played = &mut played[..samples.len() / channels * tested];
-        player.play(played, moment.at);
-        let frames = samples.chunks_exact_mut(channels).zip(played.chunks_exact(tested));
-        frames.for_each(|(to, from)| to[..tested].copy_from_slice(from));
+        if moment.at >= begin {
+            let played = &mut played[..samples.len() / channels * tested.len()];
+            player.play(played, moment.at);
+            for (to, from) in samples.chunks_exact_mut(channels).zip(played.chunks_exact(tested.len())) {
+                from.iter().zip(&tested).for_each(|(&sample, channel)| to[channel - 1] = sample);
+            }
+        }
     });
     stream.map_err(with_remedy)
 }

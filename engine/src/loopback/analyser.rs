@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use ringbuf::{HeapCons, HeapProd, HeapRb, traits::*};
 
 use super::{
-    Listener, Path, Player, Repeat, Report,
+    CLIPPING, Listener, Path, Player, Repeat, Report,
     calibration::calibrate,
     decibels,
     ends::{Cue, Stamp},
@@ -14,6 +14,7 @@ use super::{
     separation::Mixture,
     survey::{Found, Heard, Survey},
     timeline::Timeline,
+    tone::Tone,
     tracker::Tracker,
 };
 use crate::{CHANNELS, RATES, SetupError, sanitize};
@@ -56,12 +57,23 @@ pub struct Settings {
     pub lockstep: bool,
     /// Whether to send a mixture round the loop as well, and separate what returns.
     pub separate: bool,
+    /// Whether to measure THD+N as well, with half a second of 997 Hz on each output, as loud as the probe's peaks.
+    pub distortion: bool,
 }
 
 impl Settings {
     /// The defaults: three seconds at −26 dB.
     pub fn new(outputs: usize, inputs: usize, rate: u32) -> Self {
-        Self { outputs, inputs, rate, level_db: -26.0, seconds: 3.0, lockstep: false, separate: false }
+        Self {
+            outputs,
+            inputs,
+            rate,
+            level_db: -26.0,
+            seconds: 3.0,
+            lockstep: false,
+            separate: false,
+            distortion: false,
+        }
     }
 }
 
@@ -98,6 +110,8 @@ pub enum Stage {
     Survey,
     /// It follows the probe through the strongest path.
     Watch,
+    /// It plays a tone on each output.
+    Tone,
     /// It plays the mixture.
     Mixture,
     /// It has all that it needs.
@@ -114,20 +128,31 @@ pub fn start(settings: Settings) -> (Player, Listener, Analyser) {
     assert!(fits(outputs) && fits(inputs) && RATES.contains(&rate), "{settings:?} is outside the limits");
     let rms = 10f32.powf(settings.level_db as f32 / 20.0);
     let (probe, survey) = (Arc::new(Probe::noise(rate, rms)), Survey::new(outputs, rate));
+    let tone = Tone::new(outputs, rate, rms);
     let seconds = settings.seconds.clamp(MIXTURE_S[0], MIXTURE_S[1]);
     let mixture = settings.separate.then(|| Arc::new(Mixture::new(rate, rms, seconds)));
     let backlog = BACKLOG_S * rate as usize;
-    let (cue, cues) = HeapRb::new(4).split();
+    let (cue, cues) = HeapRb::new(5).split();
     let (audio, captured) = HeapRb::new(backlog * inputs).split();
     let (input_stamps, from_input) = HeapRb::new(backlog / LEAST_CALLBACK).split();
     let (stamps, from_output) = HeapRb::new(backlog / LEAST_CALLBACK).split();
     let playing = (Cue::Silence, 0);
-    let player =
-        Player { outputs, probe: probe.clone(), survey, mixture: mixture.clone(), cues, stamps, playing, frame: 0 };
+    let player = Player {
+        outputs,
+        probe: probe.clone(),
+        survey,
+        tone,
+        mixture: mixture.clone(),
+        cues,
+        stamps,
+        playing,
+        frame: 0,
+    };
     let analyser = Analyser {
         settings,
         probe,
         survey,
+        tone,
         mixture,
         cue,
         captured,
@@ -140,6 +165,7 @@ pub fn start(settings: Settings) -> (Player, Listener, Analyser) {
         waiting_from: 0,
         offsets: vec![0.0; inputs],
         silences: Vec::new(),
+        clipped: vec![false; inputs],
         paths: Vec::new(),
         watched: [0; 2],
         lag: 0.0,
@@ -157,6 +183,7 @@ pub struct Analyser {
     settings: Settings,
     probe: Arc<Probe>,
     survey: Survey,
+    tone: Tone,
     mixture: Option<Arc<Mixture>>,
     cue: HeapProd<Cue>,
     captured: HeapCons<f32>,
@@ -172,6 +199,8 @@ pub struct Analyser {
     /// Each input's offset and silence.
     offsets: Vec<f32>,
     silences: Vec<Vec<f32>>,
+    /// Whether each input has reached full scale since the silence.
+    clipped: Vec<bool>,
     paths: Vec<Path>,
     /// The output and the input of the strongest path, from 0.
     watched: [usize; 2],
@@ -195,6 +224,11 @@ impl Analyser {
         let (known, count) = (self.waiting.len(), self.captured.occupied_len());
         self.waiting.extend(self.captured.pop_iter().take(count));
         sanitize(&mut self.waiting[known..]);
+        if self.stage != Stage::Silence {
+            for (index, sample) in self.waiting.iter().enumerate().skip(known) {
+                self.clipped[index % self.settings.inputs] |= sample.abs() >= CLIPPING;
+            }
+        }
         self.timeline.inputs.extend(self.from_input.pop_iter());
         for (stamp, playing) in self.from_output.pop_iter() {
             self.timeline.outputs.push_back(stamp);
@@ -205,6 +239,7 @@ impl Analyser {
             (Stage::Silence, _) => self.measure_silence(),
             (Stage::Survey, (Cue::Survey, began)) => self.find_paths(began)?,
             (Stage::Watch, (Cue::Watch(_), began)) => self.watch(began)?,
+            (Stage::Tone, (Cue::Tone, began)) => self.measure_distortion(began),
             (Stage::Mixture, (Cue::Mixture(_), began)) => self.gather_mixture(began),
             // The player has not yet taken its cue, so what has come in is of no use.
             _ => self.drop_until(self.waiting_end().saturating_sub(self.frames(SETTLING_S) as u64)),
@@ -220,6 +255,7 @@ impl Analyser {
     /// The result. A test that is ended during its watch gives what it has so far.
     pub fn finish(mut self) -> Result<Report, LoopError> {
         self.end_repeat();
+        self.paths.iter_mut().for_each(|path| path.clipped = self.clipped[path.input - 1]);
         let mut tracker = self.tracker.ok_or(LoopError::Unfinished)?;
         if self.repeats.is_empty() {
             return Err(LoopError::Unsteady);
@@ -302,12 +338,31 @@ impl Analyser {
             self.round_trips.1.extend(self.timeline.round_trip(sighting.sent, sighting.heard, rate, lockstep));
             self.lag = sighting.heard as f64 - sighting.sent;
         }
+        if is_over && self.settings.distortion {
+            self.enter(Stage::Tone, Cue::Tone);
+        } else if is_over {
+            self.mix_or_end();
+        }
+        Ok(())
+    }
+
+    fn measure_distortion(&mut self, began: u64) {
+        self.drop_until((began as f64 + self.lag) as u64);
+        if self.waiting_frames() < self.tone.frames() {
+            return;
+        }
+        let heard: Vec<_> = (0..self.settings.inputs).map(|input| self.heard(input)).collect();
+        for path in self.paths.iter_mut().filter(|path| path.connected) {
+            path.thd_n_db = Some(self.tone.thd_n_db(path.output - 1, &heard[path.input - 1]));
+        }
+        self.mix_or_end();
+    }
+
+    fn mix_or_end(&mut self) {
         match self.pair().filter(|_| self.settings.separate) {
-            _ if !is_over => {}
             Some([outputs, _]) => self.enter(Stage::Mixture, Cue::Mixture(outputs)),
             None => self.enter(Stage::Done, Cue::Silence),
         }
-        Ok(())
     }
 
     /// Starts the tracker, once there is a stretch to learn the path from.

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use ringbuf::{HeapCons, HeapProd, traits::*};
 
-use super::{probe::Probe, separation::Mixture, survey::Survey};
+use super::{probe::Probe, separation::Mixture, survey::Survey, tone::Tone};
 
 /// What the outputs are to play.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,6 +15,7 @@ pub(super) enum Cue {
     Survey,
     /// The probe, without end, on this output.
     Watch(usize),
+    Tone,
     /// The mixture, once, on these outputs.
     Mixture([usize; 2]),
 }
@@ -31,6 +32,7 @@ pub struct Player {
     pub(super) outputs: usize,
     pub(super) probe: Arc<Probe>,
     pub(super) survey: Survey,
+    pub(super) tone: Tone,
     pub(super) mixture: Option<Arc<Mixture>>,
     pub(super) cues: HeapCons<Cue>,
     /// Each with the cue that is being played, and the frame at which that began.
@@ -58,6 +60,11 @@ impl Player {
                     }
                 }
                 Cue::Watch(output) => outputs[output] = self.probe.sample(self.frame),
+                Cue::Tone => {
+                    if let Some((output, sample)) = self.tone.at(since) {
+                        outputs[output] = sample;
+                    }
+                }
                 Cue::Mixture([left, right]) => {
                     let frame = self.mixture.as_ref().and_then(|mixture| mixture.frames.get(since));
                     [outputs[left], outputs[right]] = frame.copied().unwrap_or_default();

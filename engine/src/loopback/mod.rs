@@ -31,11 +31,17 @@ mod report;
 mod separation;
 mod survey;
 mod timeline;
+mod tone;
 mod tracker;
 
 pub use analyser::{Analyser, LONGEST_ROUND_TRIP_S, LoopError, Settings, Stage, start};
 pub use ends::{Listener, Player};
 pub use report::{Band, Glitch, GlitchKind, Path, Repeat, Report, Separation};
+
+/// The band in which ripple and distortion count, in Hz.
+const AUDIBLE_HZ: std::ops::Range<f64> = 20.0..20_000.0;
+/// A sample of this size has reached full scale.
+const CLIPPING: f32 = 0.999;
 
 /// The value that `values` has in the middle, or the upper of two. There must be one at least.
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -64,6 +64,10 @@ pub struct Path {
     pub clipped: bool,
     /// The gain in third-octave bands, where it stands above the noise.
     pub response: Vec<Band>,
+    /// The highest of those gains less the lowest, up to 20 kHz. `None` if a band is lost in the noise.
+    pub ripple_db: Option<f64>,
+    /// A connection's harmonic distortion and noise (THD+N) against its whole signal, if that was asked for.
+    pub thd_n_db: Option<f64>,
 }
 
 /// One point of a frequency response.

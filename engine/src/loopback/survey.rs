@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use realfft::{RealFftPlanner, RealToComplex};
 
 use super::{
-    Band, Path, decibels, dot, frames_within, median,
+    AUDIBLE_HZ, Band, Path, decibels, dot, frames_within, median,
     probe::{BAND, Probe, peak, windowed_spectrum},
 };
 use crate::numerics::convolve;
@@ -29,8 +29,6 @@ const GAIN_BAND: Range<f64> = 500.0..2000.0;
 const ABOVE_NOISE: f64 = 4.0;
 /// A connection is within so many dB of its output's strongest path, and of the strongest of all.
 const CONNECTED_DB: [f64; 2] = [12.0, 40.0];
-/// A sample of this size has reached full scale.
-const CLIPPING: f32 = 0.999;
 
 /// The timetable of the bursts.
 #[derive(Clone, Copy)]
@@ -146,13 +144,16 @@ impl Survey {
         };
         let half_band = 10f64.powf(0.05);
         let centres = (17..).map(|band| 10f64.powf(f64::from(band) / 10.0));
-        let response = centres
-            .take_while(|hz| *hz < BAND * f64::from(self.rate))
+        let centres = centres.take_while(|hz| *hz < BAND * f64::from(self.rate));
+        let audible_bands = centres.clone().filter(|hz| AUDIBLE_HZ.contains(hz)).count();
+        let response: Vec<_> = centres
             .filter_map(|hz| {
                 let top = (hz * half_band).min(BAND * f64::from(self.rate));
                 Some(Band { hz: hz.round(), gain_db: gain_db(hz / half_band..top)? })
             })
             .collect();
+        let gains = || response.iter().filter(|band| AUDIBLE_HZ.contains(&band.hz)).map(|band| band.gain_db);
+        let span = gains().fold(f64::MIN, f64::max) - gains().fold(f64::MAX, f64::min);
         let correlated = median(pieces.iter().map(|piece| piece.gain));
         Path {
             output: output + 1,
@@ -160,7 +161,9 @@ impl Survey {
             gain_db: gain_db(GAIN_BAND).unwrap_or(decibels(correlated * correlated)),
             inverted: correlated < 0.0,
             connected: false,
-            clipped: pieces.iter().flat_map(|piece| piece.heard).any(|sample| sample.abs() >= CLIPPING),
+            clipped: false,
+            ripple_db: (gains().count() == audible_bands).then_some(span),
+            thd_n_db: None,
             response,
         }
     }
