@@ -15,12 +15,16 @@ use super::{
 const WINDOW_PROBES: usize = 6;
 /// The windows that must bear a jump out.
 const WINDOWS_AHEAD: usize = 4;
+/// The same, for a jump that is longer than a window.
+const LASTING_WINDOWS: usize = 12;
 /// The share of the past's pattern that is kept with each window: a few minutes' worth, in which heads move little.
 const KEPT: f32 = 0.98;
 /// The least jump, in seconds. A head that sways does less.
 const LEAST_SECONDS: f64 = 0.6e-3;
 /// The largest that a window shows by itself. Larger ones are looked for by the onsets.
 const REACH_SECONDS: f64 = 0.1;
+/// Up to this, in seconds, they are looked for first.
+const NEARBY_SECONDS: f64 = 60.0;
 /// A peak counts if it is this many times the RMS.
 const CLEAR: f32 = 8.0;
 /// After a jump, the likeness at the old lag is under this share of that at the new.
@@ -167,27 +171,46 @@ impl Follower<'_> {
         let per_value = self.pair.frames_of(1.0 / ENVELOPE_RATE as f64);
         let index = |frame: isize, values: &[f32]| ((frame as f64 / per_value) as usize).min(values.len());
         let end = start + (WINDOWS_AHEAD * WINDOW_PROBES * self.pair.probe_frames()) as isize;
-        let (skipped, piece) = (index(earliest, reference), &track[index(start, track)..index(end, track)]);
-        let starts = onsets::likely_starts(&reference[skipped..], piece);
-        let lag_of = |seconds: f64| start - (skipped as f64 * per_value + self.pair.frames_of(seconds)) as isize;
-        let mut lags: Vec<_> = starts.into_iter().map(lag_of).collect();
+        let piece = &track[index(start, track)..index(end, track)];
+        // Most slips are short, and must not be crowded out by a sound that is repeated far away.
+        let nearby = self.pair.frames_of(NEARBY_SECONDS) as isize;
+        let mut lags = Vec::new();
+        for frames in [earliest.max(start - lag - nearby)..end - lag + nearby, earliest..isize::MAX] {
+            let first = index(frames.start, reference);
+            let starts = onsets::likely_starts(&reference[first..index(frames.end, reference).max(first)], piece);
+            lags.extend(
+                starts
+                    .into_iter()
+                    .map(|seconds| start - (first as f64 * per_value + self.pair.frames_of(seconds)) as isize),
+            );
+        }
         lags.sort_by_key(|rough| rough.abs_diff(lag));
 
-        for rough in lags {
-            if rough.abs_diff(lag) as f64 <= self.pair.frames_of(2.0 * ACOUSTIC_SECONDS)
-                || !self.is_clear(&self.windows(start, 1, rough)?)
+        // The whole pattern is better evidence than its peak, once it is known.
+        let evidence = |start, count, lag, reach| {
+            let pattern = self.windows(start, count, lag)?;
+            io::Result::Ok(past.map_or_else(|| pattern.correlation(), |past| pattern.likeness(past)).peak_within(reach))
+        };
+        // A sound that is played again also matches for a while, so a long slip must hold in most of the next windows.
+        let window_frames = WINDOW_PROBES * self.pair.probe_frames();
+        let lasts = |lag: isize| {
+            let [reference, track] = self.pair.spans();
+            let starts = (start..track.end.min(reference.end + lag)).step_by(window_frames).take(LASTING_WINDOWS);
+            let heights = starts
+                .map(|start| Ok(evidence(start, 1, lag, self.reach())?.height))
+                .collect::<io::Result<Vec<_>>>()?;
+            io::Result::Ok(
+                heights.len() > 1 && 4 * heights.iter().filter(|&&height| height > CLEAR).count() >= 3 * heights.len(),
+            )
+        };
+        let acoustic = self.pair.frames_of(ACOUSTIC_SECONDS);
+        for rough in lags.into_iter().filter(|rough| rough.abs_diff(lag) as f64 > 2.0 * acoustic) {
+            if evidence(start, 1, rough, self.reach())?.height > CLEAR
+                && let there = evidence(start, 2, rough, self.reach())?
+                && there.height > CLEAR.max(evidence(start, 2, lag, acoustic)?.height / LEFT_BEHIND)
+                && (rough.abs_diff(lag) < window_frames || lasts(rough)?)
             {
-                continue;
-            }
-            let ahead = self.windows(start, WINDOWS_AHEAD, rough)?;
-            let own = ahead.correlation().peak_within(self.reach());
-            let stayed = self
-                .windows(start, WINDOWS_AHEAD, lag)?
-                .correlation()
-                .peak_within(self.pair.frames_of(ACOUSTIC_SECONDS));
-            if own.height > 1.5 * CLEAR && stayed.height < LEFT_BEHIND * own.height {
-                let exact = past.map_or(own, |past| ahead.likeness(past).peak_within(self.reach()));
-                return Ok(Some(rough + exact.lag.round() as isize));
+                return Ok(Some(rough + there.lag.round() as isize));
             }
         }
         Ok(None)

@@ -110,9 +110,18 @@ fn place(reference: &Retimed, track: Track) -> io::Result<Option<Timing>> {
 
 /// The exact timing, if the waveforms bear a rough one out.
 fn refine(reference: &Retimed, track: Track, rough: Timing) -> io::Result<Option<Timing>> {
+    let Some(timing) = fit(reference, track, rough)? else { return Ok(None) };
+    // The far end of a long recording comes within reach only once most of the drift is gone.
+    let seconds = track.recording.frames() as f64 / f64::from(track.rate);
+    let is_partial = (timing.drift_ppm - rough.drift_ppm).abs() * 1e-6 * seconds > probes::DRIFTED_SECONDS;
+    Ok(if is_partial { fit(reference, track, timing)?.or(Some(timing)) } else { Some(timing) })
+}
+
+fn fit(reference: &Retimed, track: Track, rough: Timing) -> io::Result<Option<Timing>> {
     let retimed = |timing| Retimed::new(track, reference.rate, timing);
-    let lags = probes::Lags::measure(reference, &retimed(rough))?;
+    let mut lags = probes::Lags::measure(reference, &retimed(rough))?;
     let Some(slope) = lags.slope() else { return Ok(None) };
+    lags.keep_near(slope);
     let at_slope = |slope| rough.corrected(lags.middle(slope), slope);
     let acoustic_frames = ACOUSTIC_SECONDS * f64::from(reference.rate);
     let starts_apart = |timing: Timing| timing.start.abs_diff(reference.timing.start) as f64 > acoustic_frames;

@@ -14,6 +14,8 @@ const PROBES: usize = 96;
 const BAND_HZ: Range<f64> = 130.0..3700.0;
 /// How far a rough timing may be out, in seconds, besides the drift.
 const ROUGH_SECONDS: f64 = 0.1;
+/// The most drift that a probe allows for, in seconds. A wider window would drown the probe in other sound.
+pub const DRIFTED_SECONDS: f64 = 0.5;
 /// A correlation's peak counts if it is this many times its RMS. Unrelated speech seldom passes 5.
 const CLEAR_PEAK: f32 = 6.0;
 /// One talker's lags lie this near a line, in seconds: a head that sways by a few centimetres...
@@ -39,7 +41,8 @@ impl Lags {
         let shared = reference.span().start.max(track.span().start)..reference.span().end.min(track.span().end);
         let probe_frames = ((PROBE_SECONDS * rate) as usize).next_power_of_two();
         let probes = (shared.len() / probe_frames).min(PROBES);
-        let reach = (ROUGH_SECONDS * rate + MAX_DRIFT_PPM * 1e-6 * shared.len() as f64) as usize;
+        let drifted = MAX_DRIFT_PPM * 1e-6 * shared.len() as f64;
+        let reach = (ROUGH_SECONDS * rate + drifted.min(DRIFTED_SECONDS * rate)) as usize;
         let size = (probe_frames + 2 * reach).next_power_of_two().max(2 * probe_frames);
         let (whitener, inverse) = (Whitener::new(size, rate), RealFftPlanner::new().plan_fft_inverse(size));
         let (probe_window, wide_window) = (window(probe_frames, probe_frames / 2), window(size, probe_frames / 4));
@@ -80,6 +83,12 @@ impl Lags {
         let votes = (-steps..=steps).map(|index| index as f64 * step).map(|slope| (slope, agreement(slope)));
         let (slope, _) = votes.max_by(|a, b| a.1.total_cmp(&b.1))?;
         self.support(slope).iter().any(|&(_, support)| support > enough as f64 - 1.0).then_some(slope)
+    }
+
+    /// Drops the probes that lie far from the talkers' lines: chance peaks, and all that lies beyond a pause.
+    pub fn keep_near(&mut self, slope: f64) {
+        let middle = self.middle(slope);
+        self.found.retain(|(frame, lag)| (lag - slope * frame - middle).abs() < 2.0 * ACOUSTIC_SECONDS * self.rate);
     }
 
     /// The lag at frame 0 that lies halfway between the talkers' lines. Where each talker has a microphone, the sound
