@@ -10,19 +10,24 @@ fn each_page_shows_and_plays_before_and_after() {
     let (folder, name) = (Folder::new(), "<img>&amp;'.wav");
     folder.write_mixture(name, &panned(8000, 70.0));
     folder.write_mixture("short.wav", &panned(48_000, 3.0));
-    for (arguments, tracks, seconds, words) in [
-        ("demo --panned".into(), 4, 22.0, "Gain once settled"),
-        (format!("stream {name} -o out.wav"), 4, 30.0, name),
-        ("separate short.wav --sources 1 -o one.wav".into(), 3, 3.0, "48000 Hz"),
+    for (arguments, (charts, switches), tracks, seconds, words) in [
+        ("demo --panned".into(), (1, 0), 4, 22.0, "Gain once settled"),
+        (format!("stream {name} -o out.wav --names <b>,&lt;"), (2, 2), 4, 30.0, name),
+        ("separate short.wav --sources 1 -o one.wav".into(), (1, 1), 3, 3.0, "48000 Hz"),
     ] {
         folder.run(&format!("{arguments} --report page.html --force")).ok();
         let page = inspect(&folder, "page.html");
-        assert_eq!((page.charts, page.images, page.players.len()), (1, tracks, tracks), "{page:?}");
+        assert_eq!(
+            (page.charts, page.switches, page.images, page.players.len()),
+            (charts, switches, tracks, tracks),
+            "{page:?}"
+        );
         assert!(
             page.players.iter().all(|player| (player.seconds - seconds).abs() < 0.01 && player.peak > 0.1),
             "{page:?}"
         );
         assert!(page.text.contains(words) && page.text.contains("An excerpt") == (seconds == 30.0), "{page:?}");
+        assert_eq!(page.text.contains("After: <b>") && page.text.contains("After: &lt;"), switches == 2, "{page:?}");
     }
 }
 

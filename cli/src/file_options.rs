@@ -8,10 +8,14 @@ use std::{
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::Config;
+use unbraid::{
+    Config,
+    bleed::{Bleed, TrackBleed},
+};
 
 use crate::{
     audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
+    bleed::{self, TrackFigures},
     console::{Console, plain, quoted},
     exit::wrong_call,
     names::{Names, NamesOption},
@@ -38,6 +42,9 @@ pub struct FileOptions {
     pub raw: Option<Raw>,
     #[command(flatten)]
     pub span: Span,
+    /// Lower the bleed by no more than this, to leave some of the room [default: as far as it goes]
+    #[arg(long, value_name = "DB", allow_negative_numbers = true, value_parser = amount)]
+    pub amount: Option<f64>,
     #[command(flatten)]
     pub names: NamesOption,
     /// Call each track what the recorder called its microphone, or else what its file is called
@@ -123,6 +130,10 @@ impl FileOptions {
     }
 }
 
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|&db| db >= 0.0).ok_or("write how many dB the bleed may fall, as in 12; 0 leaves it all")
+}
+
 /// Says that an input was padded, if it is shorter than the rest.
 pub fn padding_note(name: &str, missing_frames: usize, rate: u32) -> Option<String> {
     let seconds = missing_frames as f64 / f64::from(rate);
@@ -142,10 +153,23 @@ pub struct Written {
     method: &'static str,
     model: String,
     times_real_time: f64,
+    tracks: Vec<TrackFigures>,
+    #[serde(skip)]
+    bleed: Vec<TrackBleed>,
+    #[serde(skip)]
+    names: Names,
 }
 
 impl Written {
-    pub fn new(paths: &[PathBuf], config: &Config, frames: u64, model: impl ToString, started: Instant) -> Self {
+    pub fn new(
+        paths: &[PathBuf],
+        names: &Names,
+        config: &Config,
+        frames: u64,
+        model: impl ToString,
+        bleed: &Bleed,
+        started: Instant,
+    ) -> Self {
         let seconds = frames as f64 / f64::from(config.rate);
         Self {
             outputs: paths.iter().map(|path| path.to_string_lossy().into()).collect(),
@@ -157,6 +181,9 @@ impl Written {
             method: config.method.name(),
             model: model.to_string(),
             times_real_time: seconds / started.elapsed().as_secs_f64(),
+            tracks: bleed::figures(&bleed.tracks(), names),
+            bleed: bleed.tracks(),
+            names: names.clone(),
         }
     }
 
@@ -177,8 +204,7 @@ impl Written {
         for note in notes {
             page.text(format!("Note: {note}."));
         }
-        comparison.add_clips(&mut page)?;
-        comparison.add_overlap(&mut page);
+        page.tracks(comparison, &self.bleed, &self.names)?;
         Ok(page)
     }
 }
@@ -190,6 +216,8 @@ impl fmt::Display for Written {
             self.outputs.iter().map(|name| if name == "-" { "stdout".into() } else { quoted(name) }).collect();
         let plural = if *sources == 1 { "" } else { "s" };
         write!(f, "Wrote {sources} source{plural} of {seconds:.1} s to {}", names.join(", "))?;
-        write!(f, " (model: {model}; {times_real_time:.1}× real time)")
+        write!(f, " (model: {model}; {times_real_time:.1}× real time)")?;
+        let is_any_parted = self.bleed.iter().any(|track| track.levels.is_some());
+        self.tracks.iter().filter(|_| is_any_parted).try_for_each(|track| write!(f, "\n  {track}"))
     }
 }

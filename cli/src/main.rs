@@ -2,6 +2,7 @@
 
 mod audio;
 mod bench;
+mod bleed;
 mod commands;
 mod console;
 mod device_options;

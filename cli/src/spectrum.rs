@@ -41,26 +41,19 @@ pub struct Overlap {
     spectrum: Spectrum,
     tracks: usize,
     pending: Vec<f32>,
-    windows_per_step: usize,
-    windows: usize,
-    /// The two sums in each step of about a second.
-    steps: Vec<[f64; 2]>,
-    step_seconds: f64,
+    /// Of |Yₖ||Yₗ|, and of |Yₖ|² as many times.
+    sums: [f64; 2],
 }
 
 impl Overlap {
     pub fn new(tracks: usize, rate: u32) -> Self {
-        let spectrum = Spectrum::new(rate);
-        let windows_per_step = rate as usize / spectrum.frames();
-        let step_seconds = (windows_per_step * spectrum.frames()) as f64 / f64::from(rate);
-        Self { spectrum, tracks, pending: Vec::new(), windows_per_step, windows: 0, steps: Vec::new(), step_seconds }
+        Self { spectrum: Spectrum::new(rate), tracks, pending: Vec::new(), sums: [0.0; 2] }
     }
 
     pub fn push(&mut self, interleaved: &[f32]) {
         self.pending.extend_from_slice(interleaved);
         let length = self.spectrum.frames() * self.tracks;
         for window in self.pending.chunks_exact(length) {
-            self.steps.resize(self.windows / self.windows_per_step + 1, [0.0; 2]);
             let (mut sums, mut own) = (vec![0.0; self.spectrum.frames() / 2], 0.0);
             for track in 0..self.tracks {
                 let amplitudes = self.spectrum.amplitudes(window[track..].iter().step_by(self.tracks).copied());
@@ -70,30 +63,16 @@ impl Overlap {
                     own += f64::from(amplitude).powi(2);
                 }
             }
-            let step = &mut self.steps[self.windows / self.windows_per_step];
-            step[0] += sums.iter().map(|sum| sum * sum).sum::<f64>() - own;
-            step[1] += own * (self.tracks - 1) as f64;
-            self.windows += 1;
+            self.sums[0] += sums.iter().map(|sum| sum * sum).sum::<f64>() - own;
+            self.sums[1] += own * (self.tracks - 1) as f64;
         }
         self.pending.drain(..self.pending.len() / length * length);
     }
 
     /// The overlap of all that was pushed, in dB. NaN for silence or a single track.
     pub fn db(&self) -> f64 {
-        ratio_db(&self.steps)
+        10.0 * (self.sums[0] / self.sums[1] + LEAST_OVERLAP).log10()
     }
-
-    /// The same over time, as at most `points` pairs of seconds and dB.
-    pub fn curve(&self, points: usize) -> Vec<(f64, f64)> {
-        let steps = self.steps.len().div_ceil(points).max(1);
-        let point = |(index, chunk)| ((index as f64 + 0.5) * steps as f64 * self.step_seconds, ratio_db(chunk));
-        self.steps.chunks(steps).enumerate().map(point).collect()
-    }
-}
-
-fn ratio_db(steps: &[[f64; 2]]) -> f64 {
-    let sum = |index: usize| steps.iter().map(|step| step[index]).sum::<f64>();
-    10.0 * (sum(0) / sum(1) + LEAST_OVERLAP).log10()
 }
 
 #[cfg(test)]
@@ -107,6 +86,5 @@ mod tests {
             unbraid::measure::speech_like(1, 8000, 24_000).iter().flat_map(|&x| [x, 0.1 * x]).collect();
         frames.chunks(2 * 333).for_each(|block| overlap.push(block));
         assert!((overlap.db() - 10.0 * (0.2f64 / 1.01).log10()).abs() < 1e-3);
-        assert_eq!(overlap.curve(100).len(), 3);
     }
 }

@@ -41,6 +41,7 @@
 
 pub mod align;
 pub mod batch;
+pub mod bleed;
 mod config;
 #[cfg(feature = "devices")]
 pub mod devices;

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use unbraid::measure::si_sdr;
+
 use super::{formats::save_pass_through, *};
 use crate::support::{channel, floats, room, voices};
 
@@ -155,5 +157,23 @@ fn a_downmix_keeps_every_track() {
             let levels: Vec<f32> = mono.chunks(160).map(|turn| turn.iter().sum()).collect();
             assert!(levels.iter().all(|&a| levels.iter().all(|&b| a > 0.25 * b)), "{count} in {name}: {levels:?}");
         }
+    }
+}
+
+#[test]
+fn an_amount_limits_the_gain_and_each_track_is_told_of() {
+    let (folder, scene) = (Folder::new(), panned(8000, 12.0));
+    folder.write_mixture("in.wav", &scene);
+    for command in COMMANDS {
+        let call = format!("{command} in.wav -o out.wav --force --names ann,bob --amount 12");
+        folder.run(&call).ok().says("\n  bob: the bleed was");
+        let gain = scene.grade(&folder.read("out.wav").samples, 2, 48_000..).gain_db();
+        assert!((gain - 12.0).abs() < 0.5, "{command}: {gain}");
+        let track = &folder.run(&format!("{call} --json")).ok().json()["tracks"][1];
+        let [before, after] = ["before_db", "after_db"].map(|figure| track["bleed"][figure].as_f64().unwrap());
+        let truth = -si_sdr(&channel(&scene.images[1], 2, 1), &channel(&scene.mixture, 2, 1));
+        assert!(track["name"] == "bob" && track["microphone"] == 2 && (before - truth).abs() < 3.0, "{track}");
+        assert!((9.0..=12.0).contains(&(before - after)), "{track}");
+        folder.run(&format!("{command} in.wav -o no.wav --amount -6")).fails(2, "how many dB");
     }
 }

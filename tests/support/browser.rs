@@ -18,12 +18,21 @@ onload = async () => {
     if (!player.readyState) await new Promise(done => player.onloadedmetadata = done);
     return { seconds: player.duration, peak: audio.getChannelData(0).reduce((a, b) => Math.max(a, b)) };
   };
+  // Which side a track shows, and where its player stands, after a switch to "Before" at a quarter of a second.
+  const flip = track => {
+    const [before, after] = track.querySelectorAll("audio");
+    after.currentTime = 0.25;
+    track.querySelector("label").click();
+    return before.offsetHeight > 0 && after.offsetHeight == 0 && Math.abs(before.currentTime - 0.25) < 0.01;
+  };
   console.log("FOUND " + JSON.stringify({
     text: page.body.innerText,
     charts: all("svg").filter(svg => svg.getBBox().width > 0 && svg.querySelector("polyline[stroke-width='2']")).length,
     images: all("img").filter(image => image.naturalWidth > 0).length,
     players: await Promise.all(all("audio").map(decode)),
-    foreign: all("script, link, [href], [src]:not([src^='data:'])").length,
+    switches: all(".track").filter(flip).length,
+    scripts: all("script").length,
+    foreign: all("link, [href], [src]:not([src^='data:'])").length,
     overflows: page.documentElement.scrollWidth > 400,
   }) + " END");
 };
@@ -37,6 +46,9 @@ pub struct Inspection {
     /// Those that could be decoded.
     pub images: usize,
     pub players: Vec<Player>,
+    /// Those that show the other side, at the same spot.
+    pub switches: usize,
+    scripts: usize,
     foreign: usize,
     overflows: bool,
 }
@@ -64,5 +76,6 @@ pub fn inspect(folder: &Folder, name: &str) -> Inspection {
     let found = log.split_once("FOUND ").unwrap().1.rsplit_once(" END").unwrap().0;
     let inspection: Inspection = serde_json::from_str(found).unwrap();
     assert!(inspection.foreign == 0 && !inspection.overflows, "{inspection:?}");
+    assert_eq!(inspection.scripts, inspection.switches.min(1), "only the switches have a script");
     inspection
 }

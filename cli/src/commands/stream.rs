@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{Event, Model, Stream};
+use unbraid::{Event, Model, Stream, bleed::Bleed};
 
 use crate::{
     audio::{BLOCK_FRAMES, Input, Keep, copy_channel},
@@ -72,6 +72,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         .progress("Separating", microphones.claimed_frames());
     let (mut frames, mut separated) = (0, Vec::new());
     let (mut notes, mut turns) = (Vec::new(), Vec::new());
+    let mut bleed = Bleed::new(&config, args.files.amount);
     let mut ended = false;
     while !ended {
         let block = if exit::interrupted() { &[] } else { microphones.read() };
@@ -94,6 +95,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         if turns_file.is_some() || report.is_some() {
             turns.extend(stream.take_turns());
         }
+        bleed.process(block, &mut separated);
         output.write(&separated)?;
         bar.set_position(frames);
         report.iter_mut().for_each(|(_, comparison)| comparison.push(block, &separated));
@@ -118,7 +120,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let paths = output.finish()?;
 
     let status = stream.status();
-    let written = Written::new(&paths, &config, frames, status.model, started);
+    let written = Written::new(&paths, &names, &config, frames, status.model, &bleed, started);
     if status.model == Model::PassThrough {
         let note: String = match config.method.uses_firs() {
             true => "the input was too short to learn from or had nothing to separate, and was passed through".into(),

@@ -1,13 +1,13 @@
 //! Before and after, gathered in bounded memory while a run goes on.
 
 use anyhow::Result;
-use maud::html;
+use maud::{Markup, html};
 use unbraid::{Config, sanitize};
 
 use super::{Chart, Page, clip};
 use crate::{
     audio::{Clip, Spec},
-    spectrum::Overlap,
+    names::Names,
 };
 
 /// The longest excerpt, in seconds.
@@ -21,7 +21,6 @@ const EXCERPT_SAMPLES: usize = 12_000_000;
 const LOUD_ENOUGH: f64 = 0.5;
 /// A source below this share of the energy is as good as silent.
 const SILENT_SHARE: f64 = 1e-4;
-const CHART_POINTS: usize = 400;
 /// More marks than this would hide the chart.
 const MARKS: usize = 12;
 
@@ -33,7 +32,6 @@ pub struct Comparison {
     current: Excerpt,
     chosen: Option<Excerpt>,
     greatest_energy: f64,
-    overlaps: [Overlap; 2],
     marks: Vec<(f64, String)>,
 }
 
@@ -56,7 +54,7 @@ impl Excerpt {
 
 impl Comparison {
     pub fn new(config: &Config) -> Self {
-        let (tracks, rate) = (config.channels + config.sources, config.rate as usize);
+        let (tracks, rate) = (config.channels.max(config.sources) + config.sources, config.rate as usize);
         let by_page = PAGE_SAMPLES / tracks / config.rate.min(PLAYER_RATE) as usize * rate;
         Self {
             config: config.clone(),
@@ -65,7 +63,6 @@ impl Comparison {
             current: Excerpt::default(),
             chosen: None,
             greatest_energy: 0.0,
-            overlaps: [config.channels, config.sources].map(|tracks| Overlap::new(tracks, config.rate)),
             marks: Vec::new(),
         }
     }
@@ -79,8 +76,6 @@ impl Comparison {
             let mut before: Vec<f32> =
                 self.waiting.drain(..after.len() / self.config.sources * self.config.channels).collect();
             sanitize(&mut before);
-            self.overlaps[0].push(&before);
-            self.overlaps[1].push(after);
             self.current.before.extend(before);
             self.current.after.extend_from_slice(after);
             if after.len() == room {
@@ -101,38 +96,66 @@ impl Comparison {
         }
     }
 
-    /// Adds a spectrogram and a player for each microphone and each source.
+    /// Adds a spectrogram and a player for each microphone and each source, side by side.
     pub fn add_clips(&self, page: &mut Page) -> Result<()> {
-        let Excerpt { start, before, after } = self.chosen.as_ref().unwrap_or(&self.current);
-        let Config { channels, sources, rate, .. } = self.config;
-        let peak = before.iter().chain(after).fold(f32::MIN_POSITIVE, |peak, x| peak.max(x.abs()));
-        let side = |name: &str, samples: &[f32], channels: usize| -> Result<_> {
-            let samples = samples.iter().map(|x| x / peak * 0.9).collect();
-            let clip = Clip { samples, spec: Spec { channels, rate } }.at_rate(rate.min(PLAYER_RATE))?;
-            let seconds = *start as f64 / f64::from(rate);
-            let track =
-                |k: usize| clip::render(&format!("{name} {}", k + 1), &clip.channel(k), clip.spec.rate, seconds);
-            Ok(html! { div { @for k in 0..channels { (track(k)) } } })
-        };
-        let sides = [side("Before: microphone", before, channels)?, side("After: source", after, sources)?];
-        page.heading("Before and after");
-        if self.chosen.is_some() && self.current.start + self.current.after.len() > self.excerpt_frames {
-            page.text("An excerpt. All the tracks are turned up or down alike.");
-        }
-        page.add(html! { div.sides { @for side in sides { (side) } } });
+        let clips = self.clips()?;
+        self.explain_excerpt(page.heading("Before and after"));
+        page.add(html! {
+            div.sides {
+                div { @for index in 0..self.config.channels { (clips.microphone(index)) } }
+                div { @for index in 0..self.config.sources { (clips.source(index, &Names::default())) } }
+            }
+        });
         Ok(())
     }
 
-    /// Adds the overlap over time, which shows the convergence where there is no ground truth.
-    pub fn add_overlap(&self, page: &mut Page) {
-        let mut chart = Chart::new("seconds", "overlap, dB").line("microphones", self.overlaps[0].curve(CHART_POINTS));
-        if self.config.sources > 1 {
-            chart = chart.line("sources", self.overlaps[1].curve(CHART_POINTS));
+    pub(super) fn clips(&self) -> Result<Clips> {
+        let Excerpt { start, before, after } = self.chosen.as_ref().unwrap_or(&self.current);
+        let Config { channels, sources, rate, .. } = self.config;
+        let peak = before.iter().chain(after).fold(f32::MIN_POSITIVE, |peak, x| peak.max(x.abs()));
+        let clip = |samples: &[f32], channels: usize| {
+            let samples = samples.iter().map(|x| x / peak * 0.9).collect();
+            Clip { samples, spec: Spec { channels, rate } }.at_rate(rate.min(PLAYER_RATE))
+        };
+        Ok(Clips {
+            before: clip(before, channels)?,
+            after: clip(after, sources)?,
+            start_seconds: *start as f64 / f64::from(rate),
+        })
+    }
+
+    pub(super) fn explain_excerpt(&self, page: &mut Page) {
+        if self.chosen.is_some() && self.current.start + self.current.after.len() > self.excerpt_frames {
+            page.text("An excerpt is played. All the tracks are turned up or down alike.");
         }
-        page.heading("Convergence").text(
-            "How much the tracks sound at the same time and frequency. Lower is better. It is an estimate without \
-             ground truth, and not a gain: perfectly separated voices still overlap while both speak.",
-        );
-        page.chart(self.marks.iter().fold(chart, |chart, (seconds, label)| chart.mark(*seconds, label)));
+    }
+
+    pub(super) fn marked(&self, chart: Chart) -> Chart {
+        self.marks.iter().fold(chart, |chart, (seconds, label)| chart.mark(*seconds, label))
+    }
+}
+
+/// The excerpt, ready to be shown.
+pub(super) struct Clips {
+    before: Clip,
+    after: Clip,
+    start_seconds: f64,
+}
+
+impl Clips {
+    pub fn microphones(&self) -> usize {
+        self.before.spec.channels
+    }
+
+    pub fn microphone(&self, index: usize) -> Markup {
+        self.render(&format!("Before: microphone {}", index + 1), &self.before, index)
+    }
+
+    pub fn source(&self, index: usize, names: &Names) -> Markup {
+        self.render(&format!("After: {}", names.label(index)), &self.after, index)
+    }
+
+    fn render(&self, name: &str, side: &Clip, index: usize) -> Markup {
+        clip::render(name, &side.channel(index), side.spec.rate, self.start_seconds)
     }
 }

@@ -1,10 +1,11 @@
-//! `--report`: one HTML page that needs no other file, no script and no network.
+//! `--report`: one HTML page that needs no other file and no network.
 
 mod chart;
 mod clip;
 mod comparison;
 mod signals;
 mod timeline;
+mod tracks;
 
 use std::{
     fmt::Display,
@@ -121,7 +122,7 @@ impl Page {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    meta http-equiv="Content-Security-Policy" content={ (POLICY) "; script-src '" (tracks::SWITCH_HASH) "'" };
                     title { (self.title) }
                     style { (PreEscaped(STYLE)) }
                 }

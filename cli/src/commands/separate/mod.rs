@@ -9,6 +9,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 use unbraid::{
     ChannelFault, ChannelWatch, Config, Ducker, Filter, TurnFinder,
+    bleed::Bleed,
     offline::{self, Recording, Sink},
 };
 
@@ -117,6 +118,7 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
         frames: 0,
         turns,
         ducker,
+        bleed: Bleed::new(&config, files.amount),
         comparison,
         failure: None,
     };
@@ -126,20 +128,21 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
         Some(filter) if setup.frozen => seeded::frozen(&config, filter, &takes, &mut sink),
         Some(filter) => seeded::refitted(&config, filter, &takes, &mut sink, wants_filter, &scratch),
     };
-    let Destination { output, bar, turns, comparison, failure, .. } = sink;
+    let Destination { output, bar, turns, bleed, comparison, failure, .. } = sink;
     drop(bar);
     let summary = summary.map_err(|error| failure.unwrap_or(error))?;
     let paths = output.finish()?;
 
     summary.notes.iter().for_each(|note| console.note(note));
-    let written = Written::new(&paths, &config, takes.frames() as u64, summary.model, started);
+    let written = Written::new(&paths, &names, &config, takes.frames() as u64, summary.model, &bleed, started);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
     let turns = turns.finish();
     turns_file.map_or(Ok(()), |file| file.write(&turns, &names, rate, console))?;
     filters.save(&config, summary.filter.unwrap_or(Filter::pass_through(config.sources, config.channels)), console)?;
     if let Some((report, mut comparison)) = report.zip(comparison) {
         changes_seconds.iter().for_each(|&seconds| comparison.mark(seconds, "the mixing changed"));
-        let mut page = written.page("separate", &files.inputs, &summary.notes, &comparison)?;
+        let mut page =
+            written.page("separate", &files.inputs, &[&findings.notes[..], &summary.notes].concat(), &comparison)?;
         page.timeline(&turns, &names, &config, takes.frames() as u64);
         report.write(page, console)?;
     }
@@ -181,6 +184,7 @@ struct Destination<'a> {
     frames: usize,
     turns: TurnFinder,
     ducker: Option<Ducker>,
+    bleed: Bleed,
     comparison: Option<Comparison>,
     /// Why a write failed, with the causes that an `io::Error` cannot carry.
     failure: Option<anyhow::Error>,
@@ -192,11 +196,10 @@ impl Sink for Destination<'_> {
         let (frames, interleaved) = (interleaved.len() / self.config.sources, &mut interleaved.to_vec());
         self.turns.push(interleaved);
         self.ducker.iter_mut().for_each(|ducker| ducker.process(interleaved));
-        if let Some(comparison) = &mut self.comparison {
-            let mut microphones = vec![0.0; frames * self.config.channels];
-            self.takes.as_recorded().read(self.frames, &mut microphones)?;
-            comparison.push(&microphones, interleaved);
-        }
+        let mut microphones = vec![0.0; frames * self.config.channels];
+        self.takes.as_recorded().read(self.frames, &mut microphones)?;
+        self.bleed.process(&microphones, interleaved);
+        self.comparison.iter_mut().for_each(|comparison| comparison.push(&microphones, interleaved));
         self.frames += frames;
         self.failure = self.output.write(interleaved).err();
         if self.failure.is_some() { Err(io::ErrorKind::Other.into()) } else { Ok(()) }
