@@ -3,6 +3,7 @@
 use unbraid::Status;
 
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has virtual microphones"))]
 pub struct Selection {
     pub solo: Option<usize>,
     pub muted: Vec<usize>,
