@@ -51,7 +51,7 @@ fn a_stream_does_no_harm_at_first_and_then_separates_at_any_latency() {
     let scene = played(&voices(2, 16), &Room::around_a_table(2, 2));
     let raw_db = scene.grade(&scene.mixture, 2, span(0..5)).gain_db();
     let gains_db = [0.0, 10.0, 128.0].map(|latency_ms| {
-        let output = stream(&Config { latency_ms, linear: true, ..stereo() }, &scene.mixture);
+        let output = stream(&Config { latency_ms, ..stereo() }, &scene.mixture);
         assert!(scene.grade(&output, 2, span(0..5)).gain_db() > raw_db - 0.1, "at {latency_ms} ms");
         let grade = scene.grade(&output, 2, span(10..16));
         assert!(grade.sources.iter().all(|source| source.level_error_db < 2.0), "{grade:?}");
@@ -87,13 +87,14 @@ fn every_rate_gets_a_fir_of_full_length() {
 }
 
 #[test]
-fn a_lone_talker_is_untouched_and_the_other_output_is_quiet() {
+fn a_lone_talker_is_whole_and_the_other_output_is_quiet() {
     let scene = played(&voices(1, 20), &Room::around_a_table(1, 2));
-    for (name, run) in RUNS {
-        let output = run(&stereo(), &scene.mixture);
+    for ((name, run), linear) in RUNS.into_iter().flat_map(|run| [(run, false), (run, true)]) {
+        let output = run(&Config { linear, ..stereo() }, &scene.mixture);
         let talker = scene.grade(&output, 2, ..).sources[0];
         let frames = output.chunks(2).zip(scene.mixture.chunks(2));
-        assert!(frames.clone().all(|(y, x)| (y[talker.output] - x[talker.microphone]).abs() < 1e-4), "{name}");
+        let is_untouched = frames.clone().all(|(y, x)| (y[talker.output] - x[talker.microphone]).abs() < 1e-4);
+        assert!(if linear { is_untouched } else { talker.si_sdr_db > 30.0 }, "{name}: {talker:?}");
         let energy = |output: usize| frames.clone().skip(10 * RATE).map(|(y, _)| y[output].powi(2)).sum::<f32>();
         assert!(energy(1 - talker.output) < 0.03 * energy(talker.output), "{name}");
     }
@@ -119,8 +120,7 @@ fn a_talker_who_returns_after_two_minutes_is_separated_at_once() {
     voices[1][span(16..136)].fill(0.0);
     let scene = played(&voices, &Room::around_a_table(2, 2));
     for (name, run) in RUNS {
-        let gain_db =
-            gain_without_a_swap(&scene, &run(&Config { linear: true, ..stereo() }, &scene.mixture), 8..16, 136..139);
+        let gain_db = gain_without_a_swap(&scene, &run(&stereo(), &scene.mixture), 8..16, 136..139);
         assert!(gain_db > 10.0, "{name}: {gain_db}");
     }
 }
@@ -186,18 +186,71 @@ fn an_array_gives_whole_talkers_and_quiet_spare_outputs() {
 }
 
 #[test]
-fn one_source_can_be_asked_of_two_talkers_and_sixteen_microphones_are_taken() {
-    for (microphones, sources) in [(2, 1), (16, 2)] {
-        let scene = played(&voices(2, 10), &Room::around_a_table(2, microphones));
+fn sixteen_microphones_are_taken() {
+    let scene = played(&voices(2, 10), &Room::around_a_table(2, 16));
+    for (name, run) in RUNS {
+        let output = run(&Config { sources: 2, ..Config::new(16, RATE as u32) }, &scene.mixture);
+        let grade = scene.grade(&output, 2, span(6..10));
+        assert!(grade.sources.iter().all(|source| source.si_sdr_db > 7.0), "{name}: {grade:?}");
+    }
+}
+
+/// Each of so many talkers speaks for 3 s in turn.
+fn turns(talkers: usize, seconds: usize) -> Vec<Vec<f32>> {
+    let mut voices = voices(talkers, seconds);
+    for (talker, voice) in voices.iter_mut().enumerate() {
+        let others = voice.chunks_mut(3 * RATE).enumerate().filter(|(turn, _)| turn % talkers != talker);
+        others.for_each(|(_, turn)| turn.fill(0.0));
+    }
+    voices
+}
+
+#[test]
+fn with_fewer_tracks_than_talkers_nobody_is_lost() {
+    for (talkers, sources) in [(2, 1), (3, 2)] {
+        let scene = played(&turns(talkers, 27), &Room::around_a_table(talkers, 2));
         for (name, run) in RUNS {
-            let output = run(&Config { sources, ..Config::new(microphones, RATE as u32) }, &scene.mixture);
-            let talkers =
-                scene.images.iter().map(|image| Scene::from_images(vec![image.clone()], microphones, RATE as u32));
-            let best_db = talkers
-                .map(|talker| talker.grade(&output, sources, span(6..10)).sources[0].si_sdr_db)
-                .fold(f64::MIN, f64::max);
-            assert!(best_db > 7.0, "{name} of {microphones}: {best_db}");
+            let output = run(&Config { sources, ..stereo() }, &scene.mixture);
+            for turn in 6..9 {
+                let alone = Scene::from_images(vec![scene.images[turn % talkers].clone()], 2, RATE as u32);
+                let talker =
+                    alone.grade(&output, sources, 3 * turn * RATE + RATE / 2..3 * (turn + 1) * RATE).sources[0];
+                assert!(talker.si_sdr_db > 10.0 && talker.level_error_db < 2.0, "{name} of {sources}: {talker:?}");
+            }
         }
+    }
+}
+
+#[test]
+fn three_talkers_on_two_microphones_get_a_track_each() {
+    let scene = played(&turns(3, 27), &Room::around_a_table(3, 2));
+    for (name, run) in RUNS {
+        let grade = scene.grade(&run(&Config { sources: 3, ..stereo() }, &scene.mixture), 3, span(9..27));
+        assert!(grade.gain_db() > 15.0, "{name}: {grade:?}");
+    }
+}
+
+#[test]
+fn with_a_microphone_each_the_bleed_falls_within_a_second_even_if_input_is_lost_every_second() {
+    let whole = played(&turns(2, 6), &at_desks(2));
+    let mut learner = unbraid::learn::learner(&stereo());
+    let blocks = whole.mixture.chunks_exact(2 * learner.block_frames());
+    let per_second = RATE / learner.block_frames();
+    let learn = |(index, block): (usize, &[f32])| match index % per_second {
+        0 => {
+            learner.skip();
+            None
+        }
+        _ => learner.learn(block),
+    };
+    assert!(matches!(blocks.enumerate().filter_map(learn).last(), Some(Filter::TwoStage(_))));
+
+    let output = stream(&stereo(), &whole.mixture);
+    for (silent, seconds) in [(1, 1..3), (0, 4..6)] {
+        let energy = |signal: &[f32]| {
+            signal.chunks(2).skip(seconds.start * RATE).take(2 * RATE).map(|frame| frame[silent].powi(2)).sum::<f32>()
+        };
+        assert!(energy(&output) < 0.1 * energy(&whole.mixture), "track {silent}");
     }
 }
 
@@ -216,20 +269,24 @@ fn a_band_that_one_microphone_lacks_does_not_spoil_the_rest() {
 
 #[test]
 fn a_loaded_filter_stays_while_it_is_good_and_is_replaced_in_its_own_order_when_it_is_not() {
+    [false, true].into_iter().for_each(|linear| load_and_move(&Config { linear, ..stereo() }));
+}
+
+fn load_and_move(config: &Config) {
     let room = Room::around_a_table(2, 2);
     let scene = played(&voices(2, 30), &room);
     let recording = Interleaved { samples: &scene.mixture, channels: 2 };
     let saved =
-        offline::separate(&stereo(), &recording, &mut Vec::new(), true).unwrap().filter.unwrap().reordered(&[1, 0]);
+        offline::separate(config, &recording, &mut Vec::new(), true).unwrap().filter.unwrap().reordered(&[1, 0]);
     let run = |scene: &Scene, seconds: usize| -> (Filter, State, Vec<f32>) {
-        let mut live = Stream::with(&stereo(), Setup { filter: Some(saved.clone()), ..Setup::default() }).unwrap();
+        let mut live = Stream::with(config, Setup { filter: Some(saved.clone()), ..Setup::default() }).unwrap();
         let mut output = Vec::new();
         live.process_aligned(&scene.mixture[..2 * seconds * RATE], &mut output);
         live.finish(&mut output);
         (live.filter(), live.status().state, output)
     };
     let (filter, state, output) = run(&scene, 5);
-    assert!(filter == saved && state == State::Settled);
+    assert!((filter == saved || !config.linear) && state == State::Settled);
     let first = scene.grade(&output, 2, span(0..5));
     assert!(first.gain_db() > 11.0, "{first:?}");
 
@@ -292,7 +349,7 @@ fn auto_follows_a_mixer_into_a_room_and_back() {
         .clone()
         .changing_to(&played(&voices, &Room::around_a_table(2, 2)), 8 * RATE)
         .changing_to(&mixer, 24 * RATE);
-    let output = stream(&Config { linear: true, ..stereo() }, &scene.mixture);
+    let output = stream(&stereo(), &scene.mixture);
     let gains_db =
         [scene.grade(&output, 2, span(19..24)).gain_db(), gain_without_a_swap(&scene, &output, 4..8, 52..55)];
     assert!(gains_db[0] > 8.0 && gains_db[1] > 30.0, "{gains_db:?}");

@@ -72,7 +72,16 @@ impl Learner for Auto {
         let gains_are_new = self.gains.learn(block, verdict == Some(Mixing::Room));
         let gains_help = gains_are_new && self.gains.learner.state() != State::Listening;
         self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || gains_help).unwrap_or(before);
-        let room_is_new = self.room.learn(block, self.choice == Mixing::Instantaneous && verdict == Some(self.choice));
+        let room_rests = self.choice == Mixing::Instantaneous && verdict == Some(self.choice);
+        if self.room.is_resting
+            && !room_rests
+            && let Some(gains) = &self.gains.filter
+        {
+            // What it made of a mixer says nothing of a room, and the gains have the order of the sources.
+            self.room.learner.start_from(gains);
+            self.room.filter = None;
+        }
+        let room_is_new = self.room.learn(block, room_rests);
         let is_new = self.choice != before || if self.choice == Mixing::Room { room_is_new } else { gains_are_new };
         is_new.then(|| self.chosen().filter.as_ref().unwrap_or(&self.first_filter).clone())
     }
@@ -102,7 +111,7 @@ impl Learner for Auto {
 mod tests {
     use super::*;
     use crate::Fir;
-    use crate::learn::fixtures::{PANNED, RATE, mixed, room, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, mixed, room, voices};
     use crate::measure::Scene;
 
     const SECOND: usize = RATE as usize;
@@ -151,7 +160,7 @@ mod tests {
             let samples: Vec<_> = scene.mixture.chunks(2).enumerate().flat_map(|(t, x)| frame(t, x)).collect();
             Scene::from_images(vec![samples], frame(0, &[0.0; 2]).len(), RATE)
         };
-        let hiss = &crate::learn::fixtures::noises(scene.frames() / SECOND, |x| 10.0 * x)[0];
+        let hiss = &crate::learn::fixtures::mixers::noises(scene.frames() / SECOND, |x| 10.0 * x)[0];
         [
             scene.clone(),
             changed(&|_, x| vec![x[0], 0.01 * x[1]]),

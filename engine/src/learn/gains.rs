@@ -160,7 +160,7 @@ impl Learner for Gains {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, RATE, mixed, noises, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, mixed, noises, voices};
 
     fn leader_on(sources: &[Vec<f32>]) -> usize {
         let mut gains = Gains::new(&Config::new(2, RATE));

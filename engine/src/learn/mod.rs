@@ -7,13 +7,17 @@
 //! Imports point against the arrows only. `gains` and `room` wire the parts together, and `auto` chooses between them.
 
 mod auto;
+pub(crate) mod demixing;
 pub(crate) mod estimators;
 #[cfg(test)]
 mod fixtures;
 pub(crate) mod gains;
+pub(crate) mod paths;
+pub(crate) mod realiser;
 pub(crate) mod room;
 pub(crate) mod selector;
 pub(crate) mod statistics;
+pub(crate) mod talkers;
 pub(crate) mod unmixing;
 
 use serde::Serialize;

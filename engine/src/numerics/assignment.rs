@@ -16,6 +16,11 @@ pub fn best_assignment(rows: usize, columns: usize, score: impl Fn(usize, usize)
     lsap::solve(rows, columns, &scores, true).expect("finite scores always have a matching").1
 }
 
+/// The index of the greatest of `values`, the first if several are.
+pub(crate) fn greatest(values: &[f32]) -> usize {
+    (0..values.len()).min_by(|&a, &b| values[b].total_cmp(&values[a])).unwrap_or(0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

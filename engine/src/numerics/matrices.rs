@@ -75,6 +75,12 @@ impl Matrices {
         Self { bins: bins.len(), values, ..*self }
     }
 
+    /// The matrices of every `step`th bin.
+    pub fn decimated(&self, step: usize) -> Self {
+        let values = self.entries().flat_map(|entry| entry.iter().step_by(step)).copied().collect();
+        Self { bins: self.bins.div_ceil(step), values, ..*self }
+    }
+
     pub fn is_finite(&self) -> bool {
         self.values.iter().all(|value| value.is_finite())
     }

@@ -60,6 +60,11 @@ impl Fft {
     }
 }
 
+/// The least size from `size` up that has only small prime factors, and that a frame's groups of bins divide.
+pub(crate) fn fast_size(size: usize) -> usize {
+    [1, 3, 9, 45].map(|odd| odd * size.div_ceil(odd).next_power_of_two().max(8)).into_iter().min().unwrap_or(size)
+}
+
 /// The periodic Hann window.
 pub(crate) fn hann(size: usize) -> Vec<f32> {
     (0..size).map(|i| (std::f32::consts::PI * i as f32 / size as f32).sin().powi(2)).collect()

@@ -1,7 +1,9 @@
 //! The best result for a finished recording, from its first frame.
 
 mod gains;
+mod render;
 mod room;
+mod wiener;
 
 use std::io;
 
@@ -92,9 +94,11 @@ pub fn separate(
     sink: &mut dyn Sink,
     fit_causal_filter: bool,
 ) -> Result<Summary, SeparateError> {
-    Config { linear: true, ..config.clone() }.validate_offline()?;
+    config.validate_offline()?;
     let sink = &mut Ducked { sink, ducker: config.duck.then(|| Ducker::new(config.sources, config.rate)) };
-    let is_room = config.method == Method::Iva || config.method == Method::Auto && is_room(config, recording)?;
+    let is_room = config.method == Method::Iva
+        || config.sources > config.channels
+        || config.method == Method::Auto && is_room(config, recording)?;
     let summary = match is_room {
         true => room::separate(config, recording, sink, fit_causal_filter)?,
         false => gains::separate(config, recording, sink)?,

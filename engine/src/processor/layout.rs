@@ -84,13 +84,19 @@ impl Layout {
 
     /// Checks a filter and works out its spectra. This allocates, so it is not for a callback.
     pub fn prepare(&self, filter: &Filter) -> Result<Arc<Prepared>, FilterError> {
-        self.prepare_learnt(filter, None)
+        self.prepare_learnt(filter, None, None)
     }
 
-    /// As [`Layout::prepare`], for a filter that knows the input up to frame `learnt_at`.
-    pub(crate) fn prepare_learnt(&self, filter: &Filter, learnt_at: Option<u64>) -> Result<Arc<Prepared>, FilterError> {
+    /// As [`Layout::prepare`], for a filter that knows the input up to frame `learnt_at`. It shares the spectra of
+    /// a filter with the `same_fir`, which spares the callback a crossfade.
+    pub(crate) fn prepare_learnt(
+        &self,
+        filter: &Filter,
+        learnt_at: Option<u64>,
+        same_fir: Option<&Prepared>,
+    ) -> Result<Arc<Prepared>, FilterError> {
         self.check(filter)?;
-        let form = match filter {
+        let form = || match filter {
             Filter::Gains(gains) => Form::Gains(gains.clone()),
             Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => Form::Fir {
                 head: reversed_heads(fir),
@@ -101,7 +107,11 @@ impl Layout {
             Filter::TwoStage(stages) => Some(WienerModel::new(&self.config, &stages.spatial)),
             _ => None,
         };
-        Ok(Arc::new(Prepared { form, wiener, learnt_at }))
+        Ok(Arc::new(Prepared {
+            form: same_fir.map_or_else(|| Arc::new(form()), |same| same.form.clone()),
+            wiener,
+            learnt_at,
+        }))
     }
 
     pub(crate) fn check(&self, filter: &Filter) -> Result<(), FilterError> {
@@ -162,7 +172,7 @@ pub enum FilterError {
 
 /// A filter that is ready for the callback, from [`Layout::prepare`].
 pub struct Prepared {
-    pub(super) form: Form,
+    pub(super) form: Arc<Form>,
     pub(super) wiener: Option<WienerModel>,
     /// The input frame up to which its learner had listened.
     pub(crate) learnt_at: Option<u64>,
@@ -171,7 +181,7 @@ pub struct Prepared {
 impl Prepared {
     /// Whether its taps hold the run's whole delay, so that its output must go round the Wiener stage.
     pub(super) fn is_plain_fir(&self) -> bool {
-        matches!(self.form, Form::Fir { .. }) && self.wiener.is_none()
+        matches!(*self.form, Form::Fir { .. }) && self.wiener.is_none()
     }
 }
 

@@ -15,7 +15,7 @@ mod layout;
 mod tests;
 mod turns;
 mod unmixer;
-mod wiener;
+pub(crate) mod wiener;
 
 pub use ducker::Ducker;
 pub use follower::Processor;

@@ -128,7 +128,7 @@ impl BlockVariance {
 mod tests {
     use super::*;
     use crate::batch::performance_index;
-    use crate::learn::fixtures::{PANNED, mixed, noises, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, mixed, noises, segments, voices};
 
     /// The performance index of the resolved fit, if there is one.
     fn index(sources: &[Vec<f32>], mixing: &[f32]) -> Option<f64> {

@@ -105,7 +105,7 @@ impl Estimator {
 mod tests {
     use super::*;
     use crate::Method;
-    use crate::learn::fixtures::{PANNED, RATE, index_of, mixed, noises, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, index_of, mixed, noises, segments, voices};
 
     /// The performance index of each of the method's proposals, after 4 s of steps.
     fn indices(method: Method, sources: &[Vec<f32>]) -> Vec<f64> {

@@ -113,7 +113,7 @@ impl Online {
 mod tests {
     use super::*;
     use crate::batch::Algorithm;
-    use crate::learn::fixtures::{PANNED, RATE, index_of, mixed, noises, segments};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, index_of, mixed, noises, segments};
 
     #[test]
     fn the_decayed_step_comes_closer_than_the_first() {

@@ -304,7 +304,7 @@ impl GainSelector {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, RATE, inverse_of, mixed, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, inverse_of, mixed, segments, voices};
 
     /// Tries the same candidates on each pair of segments of a mixer.
     fn try_out(selector: &mut GainSelector, mixing: &[f32; 4], candidates: &[Option<Unmixing>]) {

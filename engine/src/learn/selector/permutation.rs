@@ -137,7 +137,7 @@ impl Permutation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, inverse_of};
+    use crate::learn::fixtures::mixers::{PANNED, inverse_of};
 
     /// What each output has of each source once `permutation` has arranged the inverse of `mixing`.
     fn arranged(permutation: &Permutation, mixing: &[f32; 4]) -> DMatrix<f64> {

@@ -63,7 +63,7 @@ impl Tracker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, RATE, mixed, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, mixed, segments, voices};
 
     #[test]
     fn a_newcomer_keeps_the_history_and_a_change_of_mixing_drops_it() {

@@ -132,7 +132,7 @@ fn removal(row: &DVector<f64>, microphone: usize) -> DVector<f64> {
 mod tests {
 
     use super::*;
-    use crate::learn::fixtures::{PANNED, mixed, room, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, mixed, room, segments, voices};
 
     #[test]
     fn the_error_grows_with_the_bleed_that_is_left() {

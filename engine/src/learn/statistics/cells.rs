@@ -148,7 +148,7 @@ impl Cells {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, RATE, inverse_of, mixed, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, inverse_of, mixed, segments, voices};
 
     #[test]
     fn a_source_is_heard_only_while_it_sounds() {

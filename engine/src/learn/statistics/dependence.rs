@@ -46,7 +46,7 @@ pub fn dependence(segment: &Segment, unmixings: &[&DMatrix<f64>]) -> Vec<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, inverse_of, mixed, noises, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, inverse_of, mixed, noises, segments, voices};
 
     #[test]
     fn the_true_unmixing_has_the_least_for_voices_and_for_white_noises() {

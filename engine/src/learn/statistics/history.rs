@@ -68,7 +68,7 @@ impl History {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::{PANNED, RATE, inverse_of, mixed, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, RATE, inverse_of, mixed, segments, voices};
     use crate::learn::statistics::cells::Cells;
 
     #[test]

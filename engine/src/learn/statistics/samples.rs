@@ -75,7 +75,7 @@ mod tests {
     use nalgebra::DVector;
 
     use super::*;
-    use crate::learn::fixtures::{PANNED, inverse_of, mixed, segments, voices};
+    use crate::learn::fixtures::mixers::{PANNED, inverse_of, mixed, segments, voices};
 
     #[test]
     fn the_segment_with_a_click_is_left_out() {

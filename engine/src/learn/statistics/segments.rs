@@ -203,7 +203,7 @@ impl Segmenter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::learn::fixtures::RATE;
+    use crate::learn::fixtures::mixers::RATE;
 
     fn segment_of(frame: impl Fn(f32) -> [f32; 2]) -> Segment {
         let segmenter = Segmenter::new(2, RATE);

@@ -81,20 +81,23 @@ impl Publisher {
             if learnt.filter.model() != self.model() {
                 self.events.send(Event::Model(learnt.filter.model()));
             }
+            let has_same_fir = matches!((&learnt.filter, &self.in_use.filter), (Filter::TwoStage(new), Filter::TwoStage(old)) if new.fir == old.fir);
             self.in_use = learnt;
             self.published += 1;
             self.tell_of_talkers();
-            self.publish();
+            self.publish(has_same_fir);
         }
     }
 
     pub fn swap(&mut self, a: usize, b: usize) {
         self.order.swap(a, b);
-        self.publish();
+        self.publish(false);
     }
 
-    fn publish(&mut self) {
-        self.prepared = self.layout.prepare_learnt(&self.filter(), self.in_use.at).expect("it was checked on arrival");
+    fn publish(&mut self, has_same_fir: bool) {
+        let same_fir = has_same_fir.then_some(&*self.prepared);
+        self.prepared =
+            self.layout.prepare_learnt(&self.filter(), self.in_use.at, same_fir).expect("it was checked on arrival");
         for processor in &mut self.processors {
             processor.write(Some(self.prepared.clone()));
             // The slot that comes back holds a filter that was retired, or was never taken.

@@ -78,7 +78,11 @@ impl Supervisor {
         }
         verdict.ok()?;
         let ms = (filter.taps() * 1000).div_ceil(self.config.rate as usize);
-        if (1..FULL_FIR_MS).contains(&ms) && !std::mem::replace(&mut self.told_of_length, true) {
+        // A FIR that is no longer than its delay only passes microphones through.
+        if filter.taps() > self.config.fir_delay_frames() + 1
+            && ms < FULL_FIR_MS
+            && !std::mem::replace(&mut self.told_of_length, true)
+        {
             self.events.send(Event::FirShortened { ms });
         }
         self.last_filter = Some(filter.clone());

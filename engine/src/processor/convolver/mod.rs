@@ -145,7 +145,7 @@ impl Convolver {
             return;
         }
         for (index, stage) in self.stages.iter_mut().enumerate() {
-            let spectra = |voice: usize| match self.voices[voice].as_deref().map(|filter| &filter.form) {
+            let spectra = |voice: usize| match self.voices[voice].as_deref().map(|filter| &*filter.form) {
                 Some(Form::Fir { spectra, .. }) if voice == self.current || self.phase != Phase::Steady => {
                     spectra[index].as_slice()
                 }
@@ -174,6 +174,12 @@ impl Convolver {
         let fade_end = self.fade_frames + usize::from(self.changes_part()) * self.late_frames;
         if matches!(self.phase, Phase::Fading { frames_done } if frames_done >= fade_end) {
             (self.current, self.phase) = (1 - self.current, Phase::Steady);
+        }
+        let form = |filter: &Option<Arc<Prepared>>| filter.as_ref().map(|filter| Arc::as_ptr(&filter.form));
+        if self.phase == Phase::Steady && self.mailbox_is_new && form(&self.mailbox) == form(&self.voices[self.current])
+        {
+            std::mem::swap(&mut self.mailbox, &mut self.voices[self.current]);
+            self.mailbox_is_new = false;
         }
         let fir_waits = self.mailbox_is_new && is_fir(&self.mailbox);
         let fir_comes_in = self.phase != Phase::Steady && is_fir(&self.voices[1 - self.current]);
@@ -207,7 +213,7 @@ impl Convolver {
     /// A voice's output for one source from `now` on. Only the frames that the history has are meaningful.
     fn render(&self, voice: usize, source: usize) -> [f32; TICK] {
         let mut sum = [0.0; TICK];
-        match self.voices[voice].as_deref().map(|filter| &filter.form) {
+        match self.voices[voice].as_deref().map(|filter| &*filter.form) {
             Some(Form::Gains(gains)) => {
                 for (channel, gain) in gains.row(source).iter().enumerate() {
                     let delayed = self.history.window(channel, self.now, self.delay_frames, TICK);
@@ -229,5 +235,5 @@ impl Convolver {
 }
 
 fn is_fir(filter: &Option<Arc<Prepared>>) -> bool {
-    filter.as_ref().is_some_and(|filter| matches!(filter.form, Form::Fir { .. }))
+    filter.as_ref().is_some_and(|filter| matches!(*filter.form, Form::Fir { .. }))
 }

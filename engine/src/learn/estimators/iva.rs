@@ -1,0 +1,154 @@
+//! Independent vector analysis, started from the talkers' spatial covariances.
+//!
+//! A long window is needed to hold a room's echoes, but started there, whole bands settle on the wrong output. So each
+//! window starts from the one before, with the spectrograms of its outputs as the sources' variances.
+
+use crate::{
+    learn::{
+        paths::{Paths, Separation, taper},
+        statistics::{
+            blocks::Block,
+            layout::{BLOCK_LENGTHS, FRAMES, Layout},
+            spectrogram::{Powers, Spectrogram},
+        },
+    },
+    numerics::{
+        Covariances, Matrices,
+        spectrum::{Complex, Fft},
+    },
+};
+
+/// The windows, in short frames, by the fewest blocks that support them. The shortest is only for want of the next.
+const STRETCHES: [(usize, usize); 3] = [(0, 2), (3, 4), (10, 8)];
+/// The bandwidths, in Hz, that share a variance in the iterations under each window.
+const POOLS_HZ: [f32; 4] = [16_000.0, 2000.0, 500.0, 100.0];
+/// The loading of the talkers' summed covariance, and the iterations that find each one's beamformer.
+const LOADING: f32 = 1e-3;
+const POWER_ITERATIONS: usize = 8;
+/// The blocks times the samples of a short frame above which a pair's windows overlap by a half and not by three
+/// quarters, which halves their memory. An array would lose several dB by it.
+const PAIR_BUDGET: usize = 1 << 16;
+
+/// In each short bin, the row that passes most of each talker against the others: a generalised eigenvector.
+fn beamformers(layout: Layout, talkers: &[&Covariances], references: &[usize]) -> Matrices {
+    let bins = layout.frame_bins();
+    let mut all = Covariances::zeros(layout.channels, layout.groups());
+    talkers.iter().for_each(|talker| all.add(1.0, talker));
+    let inverse = all.unpacked(bins).loaded(LOADING).inverse();
+    let row = |(talker, &reference): (&&Covariances, &usize)| {
+        let (own, mut row) = (talker.unpacked(bins), Matrices::selection(&[reference], layout.channels, bins));
+        let step = own.times(&inverse);
+        for _ in 0..POWER_ITERATIONS {
+            row = row.times(&step);
+            row.scale_row(0, &inverse_root(row.times_adjoint(&row).entry(0, 0)));
+        }
+        // The least-squares scale for the talker at the reference microphone.
+        let cross = row.times(&own);
+        let powers = cross.times_adjoint(&row);
+        let scales = cross.entry(0, reference).iter().zip(powers.entry(0, 0));
+        row.scale_row(0, &scales.map(|(cross, power)| cross.conj() / power.re.max(1e-20)).collect::<Vec<_>>());
+        row
+    };
+    let rows: Vec<Matrices> = talkers.iter().zip(references).map(row).collect();
+    Matrices::stack(rows.iter().map(|row| (row, 0)))
+}
+
+/// The unmixing of `blocks`, in which the `talkers` are heard, each as at its microphone in `references`.
+pub fn fit(layout: Layout, blocks: &[&Block], talkers: &[&Covariances], references: &[usize]) -> Separation {
+    let mut rows = beamformers(layout, talkers, references);
+    let mut stretch = 1;
+    let supported = STRETCHES.iter().filter(|&&(fewest, _)| blocks.len() >= fewest).map(|&(_, stretch)| stretch);
+    for next in supported.skip(usize::from(blocks.len() >= STRETCHES[1].0)) {
+        let view = view(layout, blocks, next);
+        (rows, stretch) = (interpolated(&rows, next / stretch), next);
+        sharpen(&view, &mut rows, &view.covariance(), references, &POOLS_HZ);
+    }
+    Separation { rows: interpolated(&rows, BLOCK_LENGTHS / stretch), references: references.to_vec() }
+}
+
+/// The bins in half of `hz`: each pool overlaps its neighbours.
+pub fn pool(band: Layout, hz: f32, stretch: usize) -> usize {
+    ((hz / 2.0 / band.bin_hz) as usize * stretch).max(1)
+}
+
+/// The `blocks` under a window of `stretch` short frames.
+pub fn view(band: Layout, blocks: &[&Block], stretch: usize) -> Spectrogram {
+    let overlap = if band.channels == 2 && blocks.len() * band.frame > PAIR_BUDGET { 1 } else { 2 };
+    Spectrogram::new(band, blocks, stretch, overlap * FRAMES / stretch)
+}
+
+/// Improves `unmixing` by an iteration for each of `pools_hz`, the bandwidth that shares a variance.
+pub fn sharpen(
+    view: &Spectrogram,
+    unmixing: &mut Matrices,
+    covariance: &Matrices,
+    references: &[usize],
+    pools_hz: &[f32],
+) {
+    let stretch = (view.bins - 1) / (view.layout.frame / 2);
+    for &hz in pools_hz {
+        let variances = view.powers(unmixing, pool(view.layout, hz, stretch));
+        project(view, unmixing, covariance, &variances, 2);
+        Paths::new(unmixing, covariance, 1).rescale(unmixing, references);
+    }
+}
+
+/// Iterative projection (Ono 2011): wₖ ← aₖᴴ Vₖ⁻¹, scaled so that wₖ Vₖ wₖᴴ = 1. Taking aₖ as the least-squares
+/// path of output k makes spare microphones a background that is uncorrelated with the outputs (Scheibler and Ono 2019).
+pub fn project(view: &Spectrogram, unmixing: &mut Matrices, covariance: &Matrices, variances: &Powers, sweeps: usize) {
+    let sources: Vec<usize> = (0..unmixing.rows).collect();
+    let inverses = view.layout.map(sources, |source| view.weighted_covariance(variances, source).inverse());
+    for (source, inverse) in (0..sweeps).flat_map(|_| inverses.iter().enumerate()) {
+        let path = Matrices::stack([(&Paths::new(unmixing, covariance, 1).adjoint, source)]);
+        let mut row = path.times(inverse);
+        row.scale_row(0, &inverse_root(row.times_adjoint(&path).entry(0, 0)));
+        unmixing.row_mut(source).copy_from_slice(row.row(0));
+    }
+}
+
+/// One over the root of each power.
+pub fn inverse_root(powers: &[Complex]) -> Vec<Complex> {
+    powers.iter().map(|power| power.re.max(1e-20).sqrt().recip().into()).collect()
+}
+
+/// The same filter over `factor` times as many bins.
+pub fn interpolated(short: &Matrices, factor: usize) -> Matrices {
+    let size = 2 * (short.bins - 1);
+    let mut long = Matrices::zeros(short.rows, short.columns, size * factor / 2 + 1);
+    let (mut frame, mut block) = (Fft::new(size), Fft::new(size * factor));
+    for (to, from) in long.entries_mut().zip(short.entries()) {
+        let taps = frame.inverse_of(from);
+        block.signal.fill(0.0);
+        for lag in 0..size / 2 {
+            let weight = taper(2.0 * lag as f32 / size as f32) / size as f32;
+            block.signal[lag] = taps[lag] * weight;
+            block.signal[(size * factor - lag) % (size * factor)] = taps[(size - lag) % size] * weight;
+        }
+        to.copy_from_slice(block.forward());
+    }
+    long
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        learn::fixtures::rooms::{Heard, in_turns, isolation},
+        measure::Room,
+    };
+
+    #[test]
+    fn long_windows_part_talkers_better_than_the_beamformers_that_they_start_from() {
+        let scene = in_turns(&Room::around_a_table(2, 2), &[0, 1, 0, 1]);
+        let heard = Heard::new(&scene);
+        let classes = heard.mixture(&[0, 1, 0, 1]).classes;
+        let talkers = [&classes[0].covariance, &classes[1].covariance];
+        let start = isolation(&scene, &interpolated(&beamformers(heard.layout, &talkers, &[0, 1]), BLOCK_LENGTHS));
+        let end = isolation(&scene, &fit(heard.layout, &heard.blocks(), &talkers, &[0, 1]).rows);
+        let gains = [0, 1].map(|row| end[row] - start[row]);
+        assert!(
+            start.iter().all(|&db| db > 6.0) && gains[0].min(gains[1]) > 0.0 && gains[0] + gains[1] > 6.0,
+            "{start:?} {end:?}"
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! Turns the chosen model into what the processor runs.
+
+pub mod causal;

@@ -1,0 +1,22 @@
+//! What differs between the Wiener stage of a stream and that of a finished recording, with its longer window.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub window_ms: usize,
+    /// The time constant of the priors.
+    pub prior_ms: f32,
+    /// The bins over which the posteriors are smoothed to make a further prior, and those for the variances.
+    pub near_reach: usize,
+    pub variance_reach: usize,
+    /// What the neighbourhood counts for, against the bin itself, in the errors that the blend goes by.
+    pub wide_share: f32,
+    /// The part of a source that the FIR is taken to get wrong, until that has been seen.
+    pub first_leak: f32,
+}
+
+impl Settings {
+    pub const LIVE: Self =
+        Self { window_ms: 32, prior_ms: 15.0, near_reach: 16, variance_reach: 2, wide_share: 0.3, first_leak: 0.05 };
+    pub const OFFLINE: Self =
+        Self { window_ms: 128, prior_ms: 60.0, near_reach: 8, variance_reach: 4, wide_share: 1.0, first_leak: 0.01 };
+}
