@@ -7,6 +7,10 @@ use super::selector::mixing::{MEMORY_SECONDS, Mixing};
 use super::{Learner, State, gains::Gains, room::Room, statistics::phase::Phase};
 use crate::{Config, Filter, Model};
 
+/// The helpful matrices, about a second's worth of sound, that must come with no sign of a room before gains are heard.
+/// A room's first syllable can pass for a mixer.
+const PROBATION: usize = 6;
+
 /// The learner of `auto`. No matrix of gains gives more sources than there are channels.
 pub(super) fn learner(config: &Config) -> Box<dyn Learner> {
     let room = Box::new(Room::new(config));
@@ -34,6 +38,8 @@ impl Candidate {
 struct Auto {
     phase: Phase,
     choice: Mixing,
+    /// The helpful matrices since the last sign of a room.
+    probation: usize,
     room: Candidate,
     gains: Candidate,
     /// What is heard while the room's learner has given nothing.
@@ -46,6 +52,7 @@ impl Auto {
         Self {
             phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
             choice: Mixing::Room,
+            probation: 0,
             room: candidate(room),
             gains: candidate(Box::new(Gains::new(config))),
             first_filter: Filter::pass_through(config.sources, config.channels),
@@ -71,7 +78,9 @@ impl Learner for Auto {
         let (before, verdict) = (self.choice, Mixing::of(&self.phase));
         let gains_are_new = self.gains.learn(block, verdict == Some(Mixing::Room));
         let gains_help = gains_are_new && self.gains.learner.state() != State::Listening;
-        self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || gains_help).unwrap_or(before);
+        self.probation = if verdict == Some(Mixing::Room) { 0 } else { self.probation + usize::from(gains_help) };
+        let is_passed = gains_help && self.probation >= PROBATION;
+        self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || is_passed).unwrap_or(before);
         let room_rests = self.choice == Mixing::Instantaneous && verdict == Some(self.choice);
         if self.room.is_resting
             && !room_rests
