@@ -1,7 +1,5 @@
 //! The learner of rooms for a stream: it decides when to learn, and what to hand over.
 
-use std::collections::VecDeque;
-
 use super::{
     Learner, State,
     demixing::Demixing,
@@ -9,14 +7,13 @@ use super::{
     selector::{
         company::Company,
         race::{Entrant, JUDGED_HZ, LATEST, LOADED, Race},
-        tracks::Seat,
     },
     statistics::{
-        archive::Archive,
+        archive::{Archive, Entry},
         blocks::{Block, Cutter},
         layout::{BLOCK_LENGTHS, Layout},
     },
-    talkers::{Checkpoint, NOISE_FRAMES, Talkers},
+    talkers::{NOISE_FRAMES, Review, Talkers},
 };
 use crate::{Config, Filter, Fir, Model, TwoStage};
 
@@ -24,7 +21,7 @@ use crate::{Config, Filter, Fir, Model, TwoStage};
 const ARCHIVE_SECONDS: f32 = 25.0;
 const ARCHIVE_BYTES: usize = 96 << 20;
 /// The passes after a fresh fit, and after any other block, by their top frequency. Most of the error lies low.
-const FRESH_PASSES_HZ: [f32; 2] = [4000.0, 2000.0];
+const FRESH_PASSES_HZ: [f32; 3] = [4000.0, 2000.0, 1000.0];
 const PASSES_HZ: [f32; 2] = [2000.0, 1000.0];
 /// Once in so many blocks there is one wide pass instead.
 const WIDE_PASS_HZ: f32 = 8000.0;
@@ -35,8 +32,6 @@ const SETTLED_AGE: usize = 12;
 /// has settled on the wrong output.
 const REFIT_GROWTH: usize = 2;
 const REFIT_INTERVAL: usize = 48;
-/// The most blocks for which a FIR may fail and still be right for the room.
-const FAULT_BLOCKS: usize = 4;
 /// What a block counts for against the next, in choosing whom the FIR is for.
 const PRESENCE_DECAY: f32 = 0.8;
 /// The age, at most, with which a filter for another company starts.
@@ -58,10 +53,6 @@ pub struct Room {
     fitted_at: usize,
     causal: Causal,
     race: Race,
-    /// The number of the block from which a FIR that had worked has done harm.
-    failing_since: Option<usize>,
-    /// The talkers at the last two blocks before that. The later may already have heard its start.
-    checkpoints: VecDeque<Checkpoint>,
     /// The FIR that was last handed over.
     handed: Option<Fir>,
     /// Whether anything but the microphones is heard, whether that was loaded, and whether the room has changed.
@@ -84,8 +75,6 @@ impl Room {
             fitted_at: 0,
             causal: Causal::new(layout, config),
             race: Race::new(layout, None),
-            failing_since: None,
-            checkpoints: VecDeque::new(),
             handed: None,
             is_heard: false,
             was_loaded: false,
@@ -99,41 +88,21 @@ impl Room {
 
     fn learn_block(&mut self, block: Block) {
         let number = block.number;
-        if self.talkers.review(block, &mut self.archive) {
-            self.demixing = None;
+        match self.talkers.review(block, &mut self.archive) {
+            Review::Doubt => return,
+            Review::Usual => {}
+            Review::Replaced => self.demixing = None,
+            Review::Turned(turn) => {
+                self.talkers.turn(turn, &mut self.archive);
+                (self.demixing, self.race, self.was_changed) = (None, Race::new(self.layout, None), true);
+            }
         }
         let (tracks, ids) = (&self.talkers.tracks, self.talkers.ids());
         self.archive.trim(&ids, number);
-        let Some(newest) = self.archive.entries.last().filter(|entry| entry.has(&ids)) else { return };
-        // It cannot be blamed for a talker that it has hardly heard, but a guest may be the fault itself.
-        let is_known =
-            |seat: &Seat| seat.is_guest || self.demixing.as_ref().is_some_and(|known| known.company.knows(seat.id));
-        let was_working = self.failing_since.is_some()
-            || self.race.is_proven() && tracks.seats.iter().filter(|seat| newest.has(&[seat.id])).all(is_known);
-        if self.race.judge(&newest.block, &tracks.references) && was_working {
-            // Either a microphone has a passing fault, which must not be learnt, or the room has changed.
-            let since = *self.failing_since.get_or_insert(number);
-            if self.archive.entries.iter().filter(|entry| entry.block.number >= since).count() <= FAULT_BLOCKS {
-                return;
-            }
-            self.archive.entries.retain(|entry| entry.block.number >= since);
-            self.talkers.note_change(since);
-            self.checkpoints.clear();
-            (self.failing_since, self.demixing, self.was_changed) = (None, None, true);
-        } else if let Some(since) = self.failing_since.take() {
-            // The blocks on either side may hold a part of it.
-            self.archive.entries.retain(|entry| entry.block.number + 1 < since);
-            std::mem::take(&mut self.checkpoints)
-                .pop_front()
-                .into_iter()
-                .for_each(|before| self.talkers.restore(before));
-        }
-        self.checkpoints.push_back(self.talkers.checkpoint());
-        if self.checkpoints.len() > 2 {
-            self.checkpoints.pop_front();
-        }
-
-        let company = Company::of(&self.talkers.tracks, &self.archive.entries, PRESENCE_DECAY);
+        let is_new = |entry: &&Entry| entry.block.number == number && entry.has(&ids);
+        let Some(newest) = self.archive.entries.last().filter(is_new) else { return };
+        self.race.judge(&newest.block, &tracks.references);
+        let company = Company::of(tracks, &self.archive.entries, PRESENCE_DECAY);
         if company.takes_a_fir(self.layout, self.is_linear()) && self.refit(company) {
             self.enter();
         }
@@ -187,7 +156,7 @@ impl Room {
             self.is_heard |= is_new;
             return is_new.then(|| Filter::Fir(self.handed.insert(fir).clone()));
         }
-        self.is_heard |= self.talkers.is_counted();
+        self.is_heard |= self.talkers.is_ready();
         let spatial = self.talkers.spatial(|track| winners[track].is_some());
         let fir_delay_frames = self.config.fir_delay_frames();
         (self.is_heard && !spatial.talkers.is_empty()).then_some(Filter::TwoStage(TwoStage {

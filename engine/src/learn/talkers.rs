@@ -1,15 +1,18 @@
 //! Follows who talks in a room: frames, noise, mixture, count and tracks, wired together.
 
+use std::collections::VecDeque;
+
 use super::{
     estimators::mixture::{Class, Mixture},
     selector::{
         count::{self, Change},
+        faults::{Faults, Verdict},
         rival::{self, Rival},
         speech::{LAG, Spectrum},
         tracks::{Seat, Tracks},
     },
     statistics::{
-        archive::Archive,
+        archive::{Archive, Entry},
         blocks::Block,
         frames::{self, Analyser, Frame},
         layout::{FRAMES, Layout},
@@ -59,13 +62,31 @@ pub(crate) struct Talkers {
     reviewed_at: usize,
     /// The number of the block in which they changed.
     changed_at: usize,
-    /// Whether classes from before a change are kept beside their heirs, because that time is yet to be separated.
-    pub keeps_former: bool,
+    faults: Faults,
+    /// What was known at the last two usual blocks. The later may already have heard the start of a fault.
+    checkpoints: VecDeque<(Vec<Class>, Tracks, Noise)>,
 }
 
-/// What was known at some moment.
-#[derive(Clone)]
-pub(crate) struct Checkpoint(Vec<Class>, Tracks);
+/// What a new block has led to.
+pub(crate) enum Review {
+    /// Nothing should be fitted to it.
+    Doubt,
+    Usual,
+    /// The classes or the archive have changed, so a FIR must start over.
+    Replaced,
+    /// The microphones' gains have changed. The talkers and the archive are back where they were before that, until
+    /// they are given this.
+    Turned(Turn),
+}
+
+/// What came after a change of the microphones' gains.
+pub(crate) struct Turn {
+    /// The number of its first block.
+    pub first: usize,
+    gains: Vec<f32>,
+    frames: Vec<Frame>,
+    entries: Vec<Entry>,
+}
 
 impl Talkers {
     pub fn new(layout: Layout, capacity: usize) -> Self {
@@ -84,7 +105,8 @@ impl Talkers {
             age: 0,
             reviewed_at: 0,
             changed_at: 0,
-            keeps_former: false,
+            faults: Faults::default(),
+            checkpoints: VecDeque::new(),
         }
     }
 
@@ -103,17 +125,6 @@ impl Talkers {
         self.next_id = spatial.talkers.len();
         let talkers: Vec<usize> = self.tracks.seats.iter().map(|seat| seat.talker).collect();
         count::prove(layout, &mut self.mixture, &spatial.balance, &talkers);
-    }
-
-    pub fn checkpoint(&self) -> Checkpoint {
-        let settled = |class: &Class| Class { shares: Vec::new(), memory: class.sums.clone(), ..class.clone() };
-        Checkpoint(self.mixture.classes.iter().map(settled).collect(), self.tracks.clone())
-    }
-
-    /// Forgets what has been learnt since, and the frames that it was learnt from.
-    pub fn restore(&mut self, Checkpoint(classes, tracks): Checkpoint) {
-        (self.mixture.classes, self.tracks) = (classes, tracks);
-        (self.first, self.fresh, self.changed_at) = (self.frames.len(), 0, self.analyser.count() / FRAMES);
     }
 
     pub fn age(&self) -> usize {
@@ -165,7 +176,8 @@ impl Talkers {
                 Change::Born => self.next_id += 1,
             }
             if self.age > YOUNG_AGE {
-                self.note_change(self.analyser.count() / FRAMES);
+                // What follows is reviewed soon, and by itself.
+                (self.age, self.reviewed_at, self.changed_at) = (0, 2, self.now() / FRAMES);
             }
         }
         self.seat(fresh);
@@ -177,10 +189,9 @@ impl Talkers {
         }
     }
 
-    /// Notes that the room changed in the block `number`, so that what follows is reviewed soon, and by itself.
-    pub fn note_change(&mut self, number: usize) {
-        (self.age, self.reviewed_at, self.changed_at) =
-            ((self.analyser.count() / FRAMES).saturating_sub(number), 2, number);
+    /// The number of the next frame.
+    fn now(&self) -> usize {
+        self.frames.last().map_or(0, |frame| frame.number + 1)
     }
 
     fn vote(&mut self, first: usize) {
@@ -219,7 +230,7 @@ impl Talkers {
 
     /// Brings the tracks up to date, lets go of classes that are not needed, and moves the window on.
     fn seat(&mut self, fresh: usize) {
-        let (window, now) = (&self.frames[self.first..], self.analyser.count());
+        let (window, now) = (&self.frames[self.first..], self.now());
         self.tracks.update(&self.mixture.classes, window, fresh, &self.noise);
         let (seats, most) = (&mut self.tracks.seats, Spatial::most_talkers(self.layout.channels, self.layout.tracks));
         let is_stale = |seat: &Seat| seat.heard < BRIEF_FRAMES && now > seat.last + STALE_FRAMES;
@@ -237,28 +248,84 @@ impl Talkers {
         self.first = self.first + excess - dropped;
     }
 
-    /// Puts a new block into `archive` with who is heard in it, and reviews the classes if that is due. Returns whether a FIR must start over.
-    pub fn review(&mut self, block: Block, archive: &mut Archive) -> bool {
+    /// Puts a new block into `archive` with who is heard in it, and reviews the classes if that is due.
+    pub fn review(&mut self, block: Block, archive: &mut Archive) -> Review {
         let is_recent = |frame: &&Frame| frame.number >= block.number * FRAMES;
-        let has_sound = self.frames.iter().rev().take_while(is_recent).map(|frame| frame.weight).sum::<f32>() >= 2.0;
-        let mut starts_over = archive.push(block, &self.noise.used());
+        // A sound that only one microphone hears has no weight, but it is a fault.
+        let has_sound = self.frames.iter().rev().take_while(is_recent).any(|frame| frame.weight > 0.5 || frame.is_solo);
+        let is_array = self.tracks.seats.iter().all(|seat| seat.arrivals.own().is_none());
+        let has_newcomer = self
+            .tracks
+            .seats
+            .iter()
+            .any(|seat| !seat.is_guest && seat.born > Some(self.now().saturating_sub(4 * FRAMES)));
+        let verdict = has_sound.then(|| self.faults.observe(&block, is_array && !has_newcomer));
+        let mut is_replaced = archive.push(block, &self.noise.used());
         self.mixture.label(self.window(), archive);
-        self.age += usize::from(has_sound);
+        match verdict {
+            None => return if is_replaced { Review::Replaced } else { Review::Usual },
+            Some(Verdict::Doubt) => return Review::Doubt,
+            Some(Verdict::Usual) => {}
+            Some(Verdict::Passed(first)) => drop(self.rewind(first, archive)),
+            Some(Verdict::Turned(first, gains)) => {
+                let (frames, entries) = self.rewind(first, archive);
+                return Review::Turned(Turn { first, gains, frames, entries });
+            }
+        }
+        let settled = |class: &Class| Class { shares: Vec::new(), memory: class.sums.clone(), ..class.clone() };
+        self.checkpoints.push_back((
+            self.mixture.classes.iter().map(settled).collect(),
+            self.tracks.clone(),
+            self.noise.clone(),
+        ));
+        self.checkpoints.drain(..self.checkpoints.len().saturating_sub(2));
+
+        self.age += 1;
         let due = (self.reviewed_at as f32 * REVIEW_GROWTH).min((self.reviewed_at + REVIEW_BLOCKS) as f32);
-        if has_sound && self.age as f32 >= due {
+        if self.age as f32 >= due {
             self.reviewed_at = self.age;
             if self.reconsider(archive, REVIEW_BLOCKS) {
                 self.mixture.label(self.window(), archive);
-                starts_over = true;
+                is_replaced = true;
             }
         }
-        starts_over
+        if is_replaced { Review::Replaced } else { Review::Usual }
     }
 
-    /// Whether the count is likely to hold: two were found, one has a microphone of their own, or a review found no more.
-    pub fn is_counted(&self) -> bool {
+    /// Forgets what was learnt from about the block `first` on, and returns the frames and the blocks from there.
+    fn rewind(&mut self, first: usize, archive: &mut Archive) -> (Vec<Frame>, Vec<Entry>) {
+        if let Some(before) = std::mem::take(&mut self.checkpoints).pop_front() {
+            (self.mixture.classes, self.tracks, self.noise) = before;
+        }
+        // The block before may hold its start.
+        let first = first.saturating_sub(1);
+        let frames = self.frames.split_off(self.frames.partition_point(|frame| frame.number < first * FRAMES));
+        (self.first, self.fresh) = (self.frames.len(), 0);
+        self.mixture.extend(&[]);
+        (frames, archive.entries.split_off(archive.entries.partition_point(|entry| entry.block.number < first)))
+    }
+
+    /// Goes on after a change of gains, with the talkers scaled to them. Nothing from before is kept but those.
+    pub fn turn(&mut self, Turn { first, gains, mut frames, mut entries }: Turn, archive: &mut Archive) {
+        frames.retain(|frame| frame.number >= (first + 1) * FRAMES);
+        entries.retain(|entry| entry.block.number > first + 1);
+        (self.frames, archive.entries, self.first, self.changed_at) = (frames, entries, 0, first + 2);
+        self.noise.balance.iter_mut().zip(&gains).for_each(|(weight, gain)| *weight /= gain);
+        self.mixture.classes.iter_mut().for_each(|class| class.amplify(&gains));
+        if !self.frames.is_empty() {
+            self.update_noise();
+            self.mixture.extend(&self.frames);
+            self.mixture.fit(&self.frames, &self.noise.balance, 2);
+            self.mixture.label(&self.frames, archive);
+            self.seat(0);
+        }
+    }
+
+    /// Whether the first classes may be heard. Those of talkers at their own microphones may at once, a lone one after
+    /// a review, and others after two. Until then, whole syllables can go astray where two talk at once.
+    pub fn is_ready(&self) -> bool {
         let seats = &self.tracks.seats;
-        seats.len() > 1 || seats.iter().any(|seat| seat.arrivals.own().is_some() || self.reviewed_at >= 2)
+        seats.iter().any(|seat| seat.arrivals.own().is_some()) || self.reviewed_at > seats.len().min(2)
     }
 
     /// Lets a blind unmixing of the latest blocks, so many at `most`, compete with the classes. Returns whether it won.
@@ -280,7 +347,7 @@ impl Talkers {
         let first = self.frames.partition_point(|frame| frame.number < blocks[0].number * FRAMES).min(self.first);
         self.vote(first);
         let (window, balance) = (&self.frames[first..], &self.noise.balance);
-        let Some(Rival { heirs, beaten, is_change }) =
+        let Some(Rival { heirs, beaten }) =
             rival::challenge(self.layout, (&self.mixture, &self.tracks.seats), blocks, window, balance)
         else {
             return false;
@@ -288,37 +355,18 @@ impl Talkers {
 
         let (classes, mut ids) = (&mut self.mixture.classes, Vec::new());
         classes.iter_mut().for_each(|class| class.shares = vec![0.0; window.len()]);
-        let (seats, changed) = (&self.tracks.seats, Some(self.changed_at * FRAMES));
-        let has_heir = |seat: &Seat| {
-            seats
-                .iter()
-                .zip(&*classes)
-                .any(|(heir, class)| heir.track == seat.track && heir.born >= changed && class.proven.is_some())
-        };
-        let is_former = |seat: &Seat| self.keeps_former && seat.born < changed && (is_change || has_heir(seat));
-        let (kept, beaten): (Vec<bool>, _) = (seats.iter().map(is_former).collect(), beaten.into_iter().rev());
-        let mut newcomers = Vec::new();
         for (class, ancestor) in heirs {
-            match ancestor.filter(|&index| !kept[index]) {
-                Some(index) => {
-                    ids.push(classes[index].id);
-                    classes[index] = Class { id: classes[index].id, ..class };
-                }
-                None => newcomers.push((class, ancestor.map(|index| self.tracks.seats[index].track))),
+            let id = ancestor.map_or(self.next_id, |index| classes[index].id);
+            self.next_id = self.next_id.max(id + 1);
+            ids.push(id);
+            match ancestor {
+                Some(index) => classes[index] = Class { id, ..class },
+                None => classes.push(Class { id, ..class }),
             }
         }
-        for index in beaten.filter(|&index| !kept[index]) {
+        for &index in beaten.iter().rev() {
             classes.remove(index);
             self.tracks.seats.remove(index);
-        }
-        newcomers.sort_by_key(|(_, track)| track.is_none());
-        for (class, track) in newcomers {
-            ids.push(self.next_id);
-            classes.push(Class { id: self.next_id, ..class });
-            track
-                .into_iter()
-                .for_each(|track| self.tracks.succeed(classes, track, window[0].number.max(self.changed_at * FRAMES)));
-            self.next_id += 1;
         }
         count::prove(self.layout, &mut self.mixture, balance, &ids);
         self.first = first;

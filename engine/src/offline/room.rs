@@ -18,7 +18,7 @@ use crate::{
             blocks::Cutter,
             layout::{FRAMES, Layout},
         },
-        talkers::Talkers,
+        talkers::{Review, Talkers},
     },
     numerics::Matrices,
 };
@@ -49,7 +49,6 @@ pub(super) fn separate(
         renderer: Renderer::new(config, layout.input(), recording)?,
         summary: Summary { model: Model::PassThrough, ..Summary::default() },
     };
-    run.talkers.keeps_former = true;
     let (mut cutter, hop) = (Cutter::new(layout), layout.input().hop());
     let (capacity, mut written) = (run.archive.capacity, 0);
     // The last block needs what follows it.
@@ -57,7 +56,12 @@ pub(super) fn separate(
         let input = read_padded(recording, config.channels, start as isize, hop)?;
         run.talkers.observe(&input[..recording.frames().saturating_sub(start).min(hop) * config.channels]);
         for block in cutter.push(&input) {
-            run.talkers.review(block, &mut run.archive);
+            if let Review::Turned(turn) = run.talkers.review(block, &mut run.archive) {
+                run.write(written..turn.first.max(written), sink)?;
+                (written, run.moved_at) = (turn.first.max(written), turn.first * FRAMES);
+                run.summary.changes.push(run.renderer.done);
+                run.talkers.turn(turn, &mut run.archive);
+            }
         }
         if number >= written + capacity - capacity / 8 && start + hop < recording.frames() {
             // The newest blocks wait, in case a newcomer is about to show, and to be learnt from what follows them.

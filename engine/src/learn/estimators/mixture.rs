@@ -12,7 +12,7 @@ use crate::{
         Covariances, Precisions,
         hermitian::{self, TINY},
         lanes::Lanes,
-        spectrum::vectorised,
+        spectrum::{self, vectorised},
     },
 };
 
@@ -69,6 +69,16 @@ impl Class {
         };
         let shares = window.iter().map(share).collect();
         Self::new(0, sums.covariance(balance), shares)
+    }
+
+    /// Follows the microphones, whose powers have become `gains` times what they were.
+    pub fn amplify(&mut self, gains: &[f32]) {
+        for covariance in [&mut self.covariance, &mut self.memory.outer] {
+            for (index, value) in covariance.values.iter_mut().enumerate() {
+                *value *= (gains[index % gains.len()] * gains[index / gains.len() % gains.len()]).sqrt();
+            }
+        }
+        spectrum::multiply(&mut self.memory.energies, gains);
     }
 
     /// How much it is heard in each frame of the `window`, from 0 to 1.

@@ -70,11 +70,6 @@ impl Company {
         self.entries.iter().map(|entry| &*entry.block).collect()
     }
 
-    /// Whether the class `id` is heard in enough of the blocks for a FIR to be right for it.
-    pub fn knows(&self, id: usize) -> bool {
-        self.entries.iter().map(|entry| entry.frames(&[id])).sum::<f32>() > 4.0 * LEAST_FRAMES
-    }
-
     /// Whether the same talkers are on the same tracks and microphones.
     pub fn is_like(&self, other: &Self) -> bool {
         let key = |member: &Member| (member.ids.iter().copied().min(), member.track, member.reference);

@@ -3,6 +3,7 @@
 pub mod change;
 pub mod company;
 pub mod count;
+pub mod faults;
 pub mod gains;
 pub mod independence;
 pub mod leader;

@@ -21,10 +21,6 @@ pub const JUDGED_HZ: f32 = 4000.0;
 /// The weight of each block in a lead, and the head start of whatever is in use, in dB.
 const STEP: f32 = 0.3;
 const INCUMBENT_DB: f32 = 0.3;
-/// The lead, summed over the tracks, from which a fit is known to work.
-const PROVEN_DB: f32 = 3.0;
-/// The loss on one block, summed over the tracks, from which it does harm.
-const HARM_DB: f32 = 2.0;
 
 /// By row of `filter`, by how much it is better on `block` than its microphone in `references`, in dB.
 pub fn leads(layout: Layout, filter: &Matrices, references: &[usize], block: &Block) -> Vec<f32> {
@@ -78,15 +74,13 @@ impl Race {
         Self { layout, entrants: [loaded, None], leads, winners }
     }
 
-    /// Scores the entrants on a `block` that none of them has seen. Returns whether the latest fit does harm there.
-    pub fn judge(&mut self, block: &Block, references: &[usize]) -> bool {
-        let mut latest_db = 0.0;
+    /// Scores the entrants on a `block` that none of them has seen.
+    pub fn judge(&mut self, block: &Block, references: &[usize]) {
         for (index, entrant) in self.entrants.iter().enumerate() {
             let Some(entrant) = entrant else { continue };
             for (track, seen) in leads(self.layout, &entrant.response, references, block).into_iter().enumerate() {
                 let lead = &mut self.leads[track][index];
                 let seen = if entrant.rows.contains(&track) { seen } else { 0.0 };
-                latest_db += if index == LATEST { seen } else { 0.0 };
                 // A block in which a talker is alone says little of the FIR.
                 *lead += STEP * seen.abs().min(1.0) * (seen - *lead);
             }
@@ -101,17 +95,11 @@ impl Race {
         if self.winners.iter().all(|&winner| winner == Some(LATEST)) {
             self.entrants[LOADED] = None;
         }
-        latest_db < -HARM_DB
     }
 
     /// Whether the FIR that was loaded still has a track.
     pub fn keeps_loaded(&self) -> bool {
         self.winners.contains(&Some(LOADED))
-    }
-
-    /// Whether the latest fit has been clearly better than the microphones.
-    pub fn is_proven(&self) -> bool {
-        self.leads.iter().map(|leads| leads[LATEST]).sum::<f32>() > PROVEN_DB
     }
 
     /// The FIR that has the row for `track`, whose talker is given at the microphone `reference`.
@@ -143,7 +131,7 @@ mod tests {
         let mut race = Race::new(heard.layout, None);
         for (gains, expected) in [([1.0, -0.5, 0.5, 1.0], [true, false]), ([1.0, 0.5, -0.5, 1.0], [false, true])] {
             race.entrants[LATEST] = entrant(gains);
-            heard.blocks().into_iter().for_each(|block| _ = race.judge(block, &[0, 1]));
+            heard.blocks().into_iter().for_each(|block| race.judge(block, &[0, 1]));
             assert_eq!([0, 1].map(|track| race.winner(track, track).is_some()), expected);
         }
         assert!(race.winner(1, 0).is_none(), "it gives the talker at another microphone");

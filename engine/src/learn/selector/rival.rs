@@ -34,8 +34,6 @@ const HEARD_FRAMES: f32 = 2.0;
 /// The difference of delays, in milliseconds, from which two classes are unlike, and the part of it that is no difference.
 const APART_MS: f32 = 0.4;
 const SAME_PLACE: f32 = 0.15;
-/// The lead, in bits, that shows a change.
-const CHANGE: f32 = 0.1;
 
 /// Classes that have won.
 pub struct Rival {
@@ -43,8 +41,6 @@ pub struct Rival {
     pub heirs: Vec<(Class, Option<usize>)>,
     /// The indices of the known classes that were heard, and have no heir.
     pub beaten: Vec<usize>,
-    /// Whether the known classes were so far off that the room may have changed.
-    pub is_change: bool,
 }
 
 /// Whether the classes of `mixture` mostly have the frames of its `window` to themselves.
@@ -100,7 +96,7 @@ pub fn challenge(
     let heirs = best_assignment(count, olds.len().max(count), likeness);
     let heirs: Vec<Option<usize>> = heirs.iter().map(|&old| olds.get(old).copied()).collect();
     let beaten: Vec<usize> = heard.into_iter().filter(|&old| !heirs.contains(&Some(old))).collect();
-    Some(Rival { heirs: rival.classes.into_iter().zip(heirs).collect(), beaten, is_change: lead > CHANGE })
+    Some(Rival { heirs: rival.classes.into_iter().zip(heirs).collect(), beaten })
 }
 
 #[cfg(test)]

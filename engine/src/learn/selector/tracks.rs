@@ -11,14 +11,15 @@ use crate::{
 
 /// The frames of sound, about 2 s of speech, until which what is known of a class may still be chance.
 const YOUNG_FRAMES: f32 = 20.0;
-/// What a microphone's lateness counts against it, in dB per millisecond, and up to how many. At a small array that is
-/// next to nothing, and at desks it outweighs any difference between the microphones' noise.
+/// What a microphone's lateness counts against it, in dB per millisecond, and between which. Across a small array that is
+/// nothing, and at desks it outweighs any difference between the microphones' noise.
 const LATE_DB: f32 = 4.0;
-const LATEST_MS: f32 = 3.0;
+const ARRAY_MS: f32 = 0.6;
+const LATEST_MS: f32 = 3.5;
 /// How much clearer a microphone must be, in dB, for a talker to move to its track or to be given at it. While they
-/// are young, less will do.
+/// are young, less will do for the latter.
 const CLEARER_DB: f32 = 6.0;
-const YOUNG_CLEARER_DB: f32 = 3.0;
+const YOUNG_CLEARER_DB: f32 = 2.0;
 /// What a millisecond between two seats' delays counts for when a guest picks a track, in frames of sound.
 const APART_FRAMES: f32 = 5.0;
 /// The factor by which a sound must be less like speech than another to be left out for its sake.
@@ -90,12 +91,6 @@ impl Tracks {
         self.relate(classes);
     }
 
-    /// Seats the last of the `classes` on the `track` of the class that it takes over from, at the frame `born`.
-    pub fn succeed(&mut self, classes: &[Class], track: usize, born: usize) {
-        let seat = Seat::new(self.layout, &classes[self.seats.len()]);
-        self.seats.push(Seat { track, heard: YOUNG_FRAMES, born: Some(born), last: born, ..seat });
-    }
-
     /// Seats any new classes, which are the last, and looks over the others. `fresh` of the `window`'s frames are new.
     pub fn update(&mut self, classes: &[Class], window: &[Frame], fresh: usize, noise: &Noise) {
         let balanced = |class: &Class| class.sums.powers().iter().zip(&noise.balance).map(|(p, w)| p * w).collect();
@@ -141,7 +136,7 @@ impl Tracks {
         let rivals = || self.seats.iter().zip(powers).filter(|(other, _)| other.track != seat.track && !other.is_guest);
         let clarity = |channel: usize| {
             let rest = rivals().map(|(_, powers)| powers[channel]).sum::<f32>() + evidence.noise;
-            let late_ms = seat.arrivals.0[channel].map_or(1.0, |delay| delay.min(LATEST_MS));
+            let late_ms = seat.arrivals.0[channel].map_or(2.0 * ARRAY_MS, |delay| delay.clamp(ARRAY_MS, LATEST_MS));
             10.0 * (powers[index][channel] / rest + 1e-30).log10() - LATE_DB * late_ms
         };
         (0..self.layout.channels).map(clarity).collect()
@@ -171,10 +166,10 @@ impl Tracks {
         let clarity = self.clarity(evidence, index);
         let own = greatest(&clarity);
         // Among the first few words, any lead will do. Later it takes a microphone that is plainly their own.
-        let is_early = self.seats.len() > 1 && self.seats.iter().all(|seat| seat.heard < YOUNG_FRAMES);
+        let is_early = self.seats.len() > 1 && self.seats.iter().all(|seat| seat.heard < 2.0 * YOUNG_FRAMES);
         let has_own = self.seats[index].arrivals.own() == Some(own);
         let lead_db = if is_early {
-            YOUNG_CLEARER_DB
+            0.0
         } else if has_own {
             CLEARER_DB
         } else {

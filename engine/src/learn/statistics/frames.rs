@@ -29,6 +29,8 @@ pub struct Frame {
     pub onsets: Vec<Lanes>,
     /// How much of a sound the frame holds, from 0 to 1.
     pub weight: f32,
+    /// Whether only one microphone hears it.
+    pub is_solo: bool,
 }
 
 impl Frame {
@@ -66,11 +68,6 @@ impl Analyser {
         Self { layout, fft: Fft::new(size), window, pending: Vec::new(), count: 0 }
     }
 
-    /// The frames cut so far.
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
     /// Takes interleaved frames of the input, and returns the short frames that they complete, without votes. Those of
     /// digital silence are left out, since they say nothing even of the noise.
     pub fn push(&mut self, input: &[f32]) -> Vec<Frame> {
@@ -96,7 +93,14 @@ impl Analyser {
                         .zip(bins)
                         .for_each(|(to, b)| *to = Phasors::load(b));
                 }
-                frames.push(Frame { number: self.count, spectra, votes: Vec::new(), onsets: Vec::new(), weight: 0.0 });
+                frames.push(Frame {
+                    number: self.count,
+                    spectra,
+                    votes: Vec::new(),
+                    onsets: Vec::new(),
+                    weight: 0.0,
+                    is_solo: false,
+                });
             }
             (self.count, start) = (self.count + 1, start + size / 2 * channels);
         }
@@ -112,9 +116,9 @@ pub fn vote(layout: Layout, frames: &mut [Frame], first: usize, noise: &Noise, s
     for index in first..frames.len() {
         let (mut votes, mut onsets) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups]);
         let (frame, before) = (&frames[index], &frames[index.saturating_sub(1)]);
+        // What the other microphones do not hear has no place in the room.
+        let shared = 1.0 - vectorised! { solo.of(&frame.spectra, &noise.balance) };
         vectorised! {
-            // What the other microphones do not hear has no place in the room.
-            let shared = 1.0 - solo.of(&frame.spectra, &noise.balance);
             for group in 0..groups {
                 hermitian::outer(frame.group(group, channels), &mut outer);
                 let snr = hermitian::dot(precisions.forms.group(group), &outer).max(0.0);
@@ -125,6 +129,7 @@ pub fn vote(layout: Layout, frames: &mut [Frame], first: usize, noise: &Noise, s
         }
         let mean = onsets[..voiced].iter().fold(Lanes::ZERO, |sum, &v| sum + v).sum() / (voiced * LANES) as f32;
         let frame = &mut frames[index];
+        frame.is_solo = shared == 0.0;
         (frame.votes, frame.onsets, frame.weight) =
             (votes, onsets, mean * mean / (mean * mean + HALF_VOTES * HALF_VOTES));
     }

@@ -14,7 +14,7 @@ use crate::numerics::{
 const OVERLAP_ERROR: f32 = 2.5;
 /// While several talk at once, it can be sure of a bin and wrong. This is that error over the bin's power and the
 /// square of the overlap, and the time constant of the overlap.
-const TALK_ERROR: f32 = 10.0;
+const TALK_ERROR: f32 = 4.0;
 const OVERLAP_MS: f32 = 200.0;
 /// The bins and the time constant of the neighbourhood.
 const WIDE_REACH: usize = 4;
