@@ -308,8 +308,8 @@ impl Talkers {
     /// Goes on after a change of gains, with the talkers scaled to them. Nothing from before is kept but those.
     pub fn turn(&mut self, Turn { first, gains, mut frames, mut entries }: Turn, archive: &mut Archive) {
         frames.retain(|frame| frame.number >= (first + 1) * FRAMES);
-        entries.retain(|entry| entry.block.number > first + 1);
-        (self.frames, archive.entries, self.first, self.changed_at) = (frames, entries, 0, first + 2);
+        entries.retain(|entry| entry.block.number > first);
+        (self.frames, archive.entries, self.first, self.changed_at) = (frames, entries, 0, first + 1);
         self.noise.balance.iter_mut().zip(&gains).for_each(|(weight, gain)| *weight /= gain);
         self.mixture.classes.iter_mut().for_each(|class| class.amplify(&gains));
         if !self.frames.is_empty() {

@@ -15,10 +15,11 @@ use crate::{
 const LEAST_DISTANCE: f32 = 0.42;
 const DISTANCE_POWER: f32 = 0.8;
 /// The factor on it when more tracks than microphones were asked for, so that there are talkers to be found.
-const TOLD: f32 = 0.7;
-/// It is also at least this part of the usual distance between the classes: while there are free tracks, and after.
+const TOLD: f32 = 0.5;
+/// It is also at least this part of the usual distance between the classes: while there are free tracks, and after. Two
+/// dense sounds at once can look like a third place between theirs.
 const OF_USUAL: f32 = 0.25;
-const OF_USUAL_WHEN_FULL: f32 = 0.5;
+const OF_USUAL_WHEN_FULL: f32 = 0.8;
 /// The parts of it from which a trial is made, and below which two classes are merged.
 const TRIED_FROM: f32 = 0.7;
 const MERGED_BELOW: f32 = 0.6;

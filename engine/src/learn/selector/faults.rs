@@ -103,7 +103,7 @@ mod tests {
     #[test]
     fn a_passing_fault_is_told_from_a_knob_that_stays_turned() {
         assert_eq!(verdicts(0..0, |_| {}), []);
-        assert!(matches!(verdicts(10..13, |frame| frame[1] = frame[0])[..], [Verdict::Passed(9..=11)]));
+        assert!(matches!(verdicts(10..15, |frame| frame[1] = frame[0])[..], [Verdict::Passed(10..=12)]));
         let turned = verdicts(10..24, |frame| frame[1] *= 4.0);
         assert!(
             matches!(&turned[..], [Verdict::Turned(9..=10, gains)] if (13.0..20.0).contains(&gains[1])),

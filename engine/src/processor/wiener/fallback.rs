@@ -8,7 +8,8 @@ use crate::numerics::{
     spectrum::vectorised,
 };
 
-/// The factor by which a FIR's output must exceed its microphone around a bin. A talker's part of it never does.
+/// The factor by which both a FIR's output and the least bleed that any talker of that loudness would give must exceed
+/// the microphone around a bin. Either alone does so when its own model is off.
 const BEYOND: f32 = 6.0;
 /// The part of the microphone's power that such excess must come to, with that of its recent peak added.
 const ALARMING: f32 = 0.1;
@@ -83,8 +84,15 @@ impl Fallback {
                 let (mut beyond, mut all) = (Lanes::ZERO, Lanes::splat(TINY));
                 for (group, (recent, now)) in watch.recent.iter_mut().zip(&self.row).enumerate() {
                     *recent = now.max(*recent * kept);
-                    let heard = *recent + model.noise.group(group)[track.reference * (channels + 1)] * NOISE_GAIN;
-                    beyond += (linear[group * model.tracks.len() + number].power() - heard * BEYOND).max(0.0);
+                    let (diagonal, mut bleed, mut total) = (track.reference * (channels + 1), Lanes::splat(f32::MAX), Lanes::ZERO);
+                    for (value, &weight) in microphones[group * channels..].iter().zip(&model.balance) {
+                        total += value.power() * weight;
+                    }
+                    for source in model.sources.iter().filter(|source| !source.is_on[number]) {
+                        bleed = bleed.min(total * source.covariance.group(group)[diagonal]);
+                    }
+                    let heard = *recent + model.noise.group(group)[diagonal] * NOISE_GAIN;
+                    beyond += (linear[group * model.tracks.len() + number].power().min(bleed) - heard * BEYOND).max(0.0);
                     all += heard;
                 }
                 watch.peak = all.sum().max(watch.peak * (1.0 - self.hop_ms / PEAK_MS));
