@@ -401,7 +401,7 @@ impl Talkers {
         Spatial {
             bin_hz: self.layout.bin_hz,
             balance: self.noise.balance.clone(),
-            noise: self.noise.trusted(),
+            noise: self.noise.trusted(self.layout),
             talkers: self.mixture.classes.iter().zip(&self.tracks.seats).map(talker).collect(),
             tracks: self.tracks.references.iter().enumerate().map(track).collect(),
             is_crowded: self.tracks.is_crowded(),

@@ -16,10 +16,10 @@ const LEAST_DISTANCE: f32 = 0.42;
 const DISTANCE_POWER: f32 = 0.8;
 /// The factor on it when more tracks than microphones were asked for, so that there are talkers to be found.
 const TOLD: f32 = 0.5;
-/// It is also at least this part of the usual distance between the classes: while there are free tracks, and after. Two
-/// dense sounds at once can look like a third place between theirs.
-const OF_USUAL: f32 = 0.25;
-const OF_USUAL_WHEN_FULL: f32 = 0.8;
+/// It is also at least a part of the median distance between the classes, or of the greatest once the tracks are full.
+/// Two dense sounds at once can look like a third place between theirs.
+const OF_MEDIAN: f32 = 0.25;
+const OF_GREATEST: f32 = 0.45;
 /// The parts of it from which a trial is made, and below which two classes are merged.
 const TRIED_FROM: f32 = 0.7;
 const MERGED_BELOW: f32 = 0.6;
@@ -52,9 +52,12 @@ impl Pairs {
     fn least(&self, layout: Layout) -> f32 {
         let least = LEAST_DISTANCE * (layout.channels as f32 / 2.0).powf(DISTANCE_POWER);
         let least = least * if layout.tracks > layout.channels { TOLD } else { 1.0 };
-        let usual = if self.0.len() > 1 { self.0[self.0.len() / 2].1 } else { 0.0 };
-        let is_full = self.0.len() > layout.tracks * (layout.tracks - 1) / 2;
-        least.max(usual * if is_full { OF_USUAL_WHEN_FULL } else { OF_USUAL })
+        let relative = match self.0[..] {
+            [] | [_] => 0.0,
+            [.., (_, greatest)] if self.0.len() > layout.tracks * (layout.tracks - 1) / 2 => OF_GREATEST * greatest,
+            _ => OF_MEDIAN * self.0[self.0.len() / 2].1,
+        };
+        least.max(relative)
     }
 }
 

@@ -52,6 +52,7 @@ impl Archive {
         }
     }
 
+    #[cfg(test)]
     pub fn blocks(&self) -> Vec<&Block> {
         self.entries.iter().map(|entry| &*entry.block).collect()
     }

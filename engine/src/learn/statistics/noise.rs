@@ -18,6 +18,12 @@ const REACH: usize = 4;
 const LOADING: f32 = 0.01;
 /// The frames, about 4 s, from which the quietest are sure to be pauses. With fewer, the estimate is scaled down.
 pub const TRUSTED_FRAMES: usize = 60;
+/// The rounds of smoothing over so many bins that find the floor under the peaks, and by what factor a bin may exceed it.
+const FLOOR_ROUNDS: usize = 8;
+const FLOOR_REACH: usize = 16;
+const PEAK: f32 = 4.0;
+/// Below this frequency, in Hz, a steady peak is taken for hum.
+const HUM_HZ: f32 = 190.0;
 /// The least that a channel's noise is taken to be, as a share of the noisiest channel's.
 const QUIETEST: f32 = 1e-6;
 
@@ -44,10 +50,18 @@ impl Noise {
         self.balance.iter().map(|&weight| weight > 0.0).collect()
     }
 
-    /// As much of the covariance as may safely be taken out of the tracks.
-    pub fn trusted(&self) -> Covariances {
+    /// As much of the covariance as may safely be taken out of the tracks. A held note is steady too, so peaks are left.
+    pub fn trusted(&self, layout: Layout) -> Covariances {
+        let logs: Vec<Lanes> = self.covariance.traces(&self.balance).into_iter().map(Lanes::log2).collect();
+        let (mut floor, mut scratch) = (logs.clone(), vec![Lanes::ZERO; logs.len() + 2]);
+        for _ in 0..FLOOR_ROUNDS {
+            lanes::smooth(&mut floor, FLOOR_REACH, &mut scratch);
+            floor.iter_mut().zip(&logs).for_each(|(floor, &log)| *floor = floor.min(log));
+        }
+        let hum = (HUM_HZ / layout.bin_hz) as usize;
+        lanes::flat_mut(&mut floor).iter_mut().zip(lanes::flat(&logs)).take(hum).for_each(|(floor, log)| *floor = *log);
         let mut covariance = self.covariance.clone();
-        covariance.scale(|_| Lanes::splat(self.trust * self.trust));
+        covariance.scale(|group| ((floor[group] - logs[group]).exp2() * PEAK).min(1.0) * (self.trust * self.trust));
         covariance.loaded(0.0, &self.balance)
     }
 
