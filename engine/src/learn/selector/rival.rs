@@ -20,6 +20,8 @@ use crate::{
 
 /// The mean share of the frames that their strongest class has, squared, from which talkers are seen to take turns.
 const TURNS_DOMINANCE: f32 = 0.85;
+/// The same over a longer time, with the overlaps of a conversation in it.
+const OWN_TURNS_DOMINANCE: f32 = 0.78;
 /// The iterations of EM for the rival classes, which start from the low band alone, and for the known ones.
 const RIVAL_ITERATIONS: usize = 5;
 const KNOWN_ITERATIONS: usize = 3;
@@ -45,8 +47,12 @@ pub struct Rival {
 
 /// Whether the classes of `mixture` mostly have the frames of its `window` to themselves.
 pub fn take_turns(mixture: &Mixture, window: &[Frame]) -> bool {
+    dominance(mixture, window) > TURNS_DOMINANCE
+}
+
+fn dominance(mixture: &Mixture, window: &[Frame]) -> f32 {
     let heard: f32 = mixture.classes.iter().flat_map(|class| class.activity(window)).sum();
-    heard > TURNS_DOMINANCE * window.iter().map(|frame| frame.weight).sum::<f32>()
+    heard / window.iter().map(|frame| frame.weight).sum::<f32>()
 }
 
 /// The classes of a blind unmixing of `blocks`, if they explain the `window` over them as well as `known` does.
@@ -96,6 +102,11 @@ pub fn challenge(
     let heirs = best_assignment(count, olds.len().max(count), likeness);
     let heirs: Vec<Option<usize>> = heirs.iter().map(|&old| olds.get(old).copied()).collect();
     let beaten: Vec<usize> = heard.into_iter().filter(|&old| !heirs.contains(&Some(old))).collect();
+    // A blind count misses those who say little, but a microphone or turns of their own show that they are there.
+    let has_turns = dominance(&known, window) > OWN_TURNS_DOMINANCE;
+    if beaten.iter().any(|&old| !seats[old].is_guest && (has_turns || seats[old].arrivals.own().is_some())) {
+        return None;
+    }
     Some(Rival { heirs: rival.classes.into_iter().zip(heirs).collect(), beaten })
 }
 
