@@ -10,21 +10,37 @@ use crate::{Config, Filter, Model};
 /// The helpful matrices, about a second's worth of sound, that must come with no sign of a room before gains are heard.
 /// A room's first syllable can pass for a mixer.
 const PROBATION: usize = 6;
+/// The part of a talker's coherence in quadrature from which there are delays. Mixers give up to 0.025, and a first word
+/// in loud noise 0.05 and more.
+const QUADRATURE: f32 = 0.04;
 
 /// The learner of `auto`. No matrix of gains gives more sources than there are channels.
 pub(super) fn learner(config: &Config) -> Box<dyn Learner> {
-    let room = Box::new(Room::new(config));
-    if config.sources > config.channels { room } else { Box::new(Auto::new(config, room)) }
+    let room = Room::new(config);
+    if config.sources > config.channels { Box::new(room) } else { Box::new(Auto::new(config, room)) }
+}
+
+/// What is asked of the learner of rooms.
+trait RoomLearner: Learner {
+    /// Whether it has just heard someone whose sound is out of phase between the channels. Noise from all round is in
+    /// phase on average, so under much of it the phases of the whole pass for a mixer's.
+    fn hears_delays(&self) -> bool;
+}
+
+impl RoomLearner for Room {
+    fn hears_delays(&self) -> bool {
+        self.talkers().quadrature() > QUADRATURE
+    }
 }
 
 /// A learner, and the last filter that it gave.
-struct Candidate {
-    learner: Box<dyn Learner>,
+struct Candidate<L> {
+    learner: L,
     filter: Option<Filter>,
     is_resting: bool,
 }
 
-impl Candidate {
+impl<L: Learner> Candidate<L> {
     /// Has it learn from the block unless it `rests`, and says whether that gave a filter.
     fn learn(&mut self, block: &[f32], rests: bool) -> bool {
         if std::mem::replace(&mut self.is_resting, rests) && !rests {
@@ -35,40 +51,42 @@ impl Candidate {
     }
 }
 
-struct Auto {
+struct Auto<R> {
     phase: Phase,
     choice: Mixing,
     /// The helpful matrices since the last sign of a room.
     probation: usize,
-    room: Candidate,
-    gains: Candidate,
+    room: Candidate<R>,
+    gains: Candidate<Gains>,
     /// What is heard while the room's learner has given nothing.
     first_filter: Filter,
 }
 
-impl Auto {
-    fn new(config: &Config, room: Box<dyn Learner>) -> Self {
-        let candidate = |learner| Candidate { learner, filter: None, is_resting: false };
+impl<R: RoomLearner> Auto<R> {
+    fn new(config: &Config, room: R) -> Self {
         Self {
             phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
             choice: Mixing::Room,
             probation: 0,
-            room: candidate(room),
-            gains: candidate(Box::new(Gains::new(config))),
+            room: Candidate { learner: room, filter: None, is_resting: false },
+            gains: Candidate { learner: Gains::new(config), filter: None, is_resting: false },
             first_filter: Filter::pass_through(config.sources, config.channels),
         }
     }
 
-    fn chosen(&self) -> &Candidate {
-        if self.choice == Mixing::Room { &self.room } else { &self.gains }
+    fn chosen(&self) -> (&dyn Learner, &Option<Filter>) {
+        match self.choice {
+            Mixing::Room => (&self.room.learner, &self.room.filter),
+            Mixing::Instantaneous => (&self.gains.learner, &self.gains.filter),
+        }
     }
 
     fn learners(&mut self) -> impl Iterator<Item = &mut dyn Learner> {
-        [&mut self.room, &mut self.gains].into_iter().map(|candidate| &mut *candidate.learner as _)
+        [&mut self.room.learner as &mut dyn Learner, &mut self.gains.learner].into_iter()
     }
 }
 
-impl Learner for Auto {
+impl<R: RoomLearner> Learner for Auto<R> {
     fn block_frames(&self) -> usize {
         self.phase.frames()
     }
@@ -79,7 +97,7 @@ impl Learner for Auto {
         let gains_are_new = self.gains.learn(block, verdict == Some(Mixing::Room));
         let gains_help = gains_are_new && self.gains.learner.state() != State::Listening;
         self.probation = if verdict == Some(Mixing::Room) { 0 } else { self.probation + usize::from(gains_help) };
-        let is_passed = gains_help && self.probation >= PROBATION;
+        let is_passed = gains_help && self.probation >= PROBATION && !self.room.learner.hears_delays();
         self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || is_passed).unwrap_or(before);
         let room_rests = self.choice == Mixing::Instantaneous && verdict == Some(self.choice);
         if self.room.is_resting
@@ -92,7 +110,7 @@ impl Learner for Auto {
         }
         let room_is_new = self.room.learn(block, room_rests);
         let is_new = self.choice != before || if self.choice == Mixing::Room { room_is_new } else { gains_are_new };
-        is_new.then(|| self.chosen().filter.as_ref().unwrap_or(&self.first_filter).clone())
+        is_new.then(|| self.chosen().1.as_ref().unwrap_or(&self.first_filter).clone())
     }
 
     fn skip(&mut self) {
@@ -112,7 +130,7 @@ impl Learner for Auto {
     }
 
     fn state(&self) -> State {
-        self.chosen().learner.state()
+        self.chosen().0.state()
     }
 }
 
@@ -127,6 +145,12 @@ mod tests {
 
     /// A learner of rooms that has a filter at every block.
     struct Eager;
+
+    impl RoomLearner for Eager {
+        fn hears_delays(&self) -> bool {
+            false
+        }
+    }
 
     impl Learner for Eager {
         fn block_frames(&self) -> usize {
@@ -148,7 +172,7 @@ mod tests {
 
     /// The model in use after each second. Where `has_gaps`, the last block of each is lost.
     fn models(scene: &Scene, has_gaps: bool) -> Vec<Model> {
-        let mut auto = Auto::new(&Config::new(scene.channels, RATE), Box::new(Eager));
+        let mut auto = Auto::new(&Config::new(scene.channels, RATE), Eager);
         let (mut model, length) = (Model::PassThrough, auto.block_frames() * scene.channels);
         let mut models = Vec::new();
         for (index, block) in scene.mixture.chunks_exact(length).enumerate() {

@@ -82,6 +82,10 @@ impl Room {
         }
     }
 
+    pub fn talkers(&self) -> &Talkers {
+        &self.talkers
+    }
+
     fn is_linear(&self) -> bool {
         self.config.wiener_hop_frames() == 0
     }

@@ -13,6 +13,7 @@ use super::{
     },
     statistics::{
         archive::{Archive, Entry},
+        arrival,
         blocks::Block,
         frames::{self, Analyser, Frame},
         layout::{FRAMES, Layout},
@@ -125,6 +126,12 @@ impl Talkers {
         self.next_id = spatial.talkers.len();
         let talkers: Vec<usize> = self.tracks.seats.iter().map(|seat| seat.talker).collect();
         count::prove(layout, &mut self.mixture, &spatial.balance, &talkers);
+    }
+
+    /// The [`arrival::quadrature`] of the class that was heard last, or zero if there is none.
+    pub fn quadrature(&self) -> f32 {
+        let latest = self.tracks.seats.iter().zip(&self.mixture.classes).max_by_key(|(seat, _)| seat.last);
+        latest.map_or(0.0, |(_, class)| arrival::quadrature(self.layout, &class.covariance))
     }
 
     pub fn age(&self) -> usize {

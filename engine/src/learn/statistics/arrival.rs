@@ -68,6 +68,22 @@ impl Arrivals {
     }
 }
 
+/// The part of the squared coherence between the channels, in the band of a voice, that is in quadrature.
+pub fn quadrature(layout: Layout, covariance: &Covariances) -> f32 {
+    /// The bins over which it is smoothed, so that chance leaves little.
+    const REACH: usize = 16;
+    let (channels, covariance) = (layout.channels, covariance.low(layout.voice_groups()).smoothed(REACH));
+    let (mut imaginary, mut whole) = (0.0, TINY);
+    for matrix in covariance.values.chunks_exact(channels * channels) {
+        for (a, b) in (0..channels).flat_map(|b| (0..b).map(move |a| (a, b))) {
+            let entry = |i, j| hermitian::entry(matrix, channels, i, j);
+            let coherence = entry(a, b).scaled((entry(a, a).re.sqrt() * entry(b, b).re.sqrt() + TINY).recip());
+            (imaginary, whole) = (imaginary + (coherence.im * coherence.im).sum(), whole + coherence.power().sum());
+        }
+    }
+    imaginary / whole
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,6 +101,7 @@ mod tests {
         let metres = |m: usize| (0..3).map(|i| (room.seats[0][i] - room.microphones[m][i]).powi(2)).sum::<f64>().sqrt();
         let expected_ms = (metres(1) - metres(0)) as f32 / 0.343;
         assert!(matches!(first.0[..], [Some(0.0), Some(ms), None] if (ms - expected_ms).abs() < 0.1), "{first:?}");
+        assert!(quadrature(heard.layout, &classes[0].covariance) > 0.3);
         assert!(first.share_a_microphone(&again) && !first.share_a_microphone(&second));
     }
 }
