@@ -23,7 +23,7 @@ const TURNS_DOMINANCE: f32 = 0.85;
 /// The same over a longer time, with the overlaps of a conversation in it.
 const OWN_TURNS_DOMINANCE: f32 = 0.78;
 /// The iterations of EM for the rival classes, which start from the low band alone, and for the known ones.
-const RIVAL_ITERATIONS: usize = 2;
+const RIVAL_ITERATIONS: usize = 5;
 const KNOWN_ITERATIONS: usize = 3;
 /// By how much the rival may be less likely and still win, in bits. Swapped bands hardly show in the likelihood.
 const HANDICAP: f32 = 0.06;
