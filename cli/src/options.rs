@@ -24,6 +24,12 @@ pub struct EngineOptions {
     /// Use the FIR filter alone, with the whole latency: no Wiener stage, so no gain that follows who is speaking
     #[arg(long)]
     pub linear: bool,
+    /// Take out late reverberation, with no added delay; one microphone is enough
+    #[arg(skip)]
+    pub dereverb: bool,
+    /// The channels that hold what the loudspeakers play, as in 3,4, or in live a device; their echo is taken out
+    #[arg(skip)]
+    pub playback: Vec<String>,
     /// Also lower each track while its source is silent
     #[arg(long)]
     pub duck: bool,
@@ -44,19 +50,44 @@ pub struct EngineOptions {
 }
 
 impl EngineOptions {
-    /// The channels to use, counted from 0, of an input that has `available`.
+    /// The channels to use, counted from 0, of an input that has `available`: the microphones, and then the playback.
     pub fn picked(&self, available: usize) -> Result<Vec<usize>> {
-        for (index, &channel) in self.channels.iter().enumerate() {
-            if usize::from(channel) > available {
-                return Err(wrong_call(format!("--channels names channel {channel}, but the input has {available}")));
-            } else if self.channels[..index].contains(&channel) {
-                return Err(wrong_call(format!("--channels names channel {channel} twice")));
+        let playback = self.playback_channels();
+        let named: Vec<_> = self.channels.iter().map(|&channel| usize::from(channel)).collect();
+        for (option, list) in [("--channels", &named), ("--playback", &playback)] {
+            for (index, channel) in list.iter().enumerate() {
+                if !(1..=available).contains(channel) {
+                    let has =
+                        if *channel == 0 { "they count from 1".into() } else { format!("the input has {available}") };
+                    return Err(wrong_call(format!("{option} names channel {channel}, but {has}")));
+                } else if list[..index].contains(channel) {
+                    return Err(wrong_call(format!("{option} names channel {channel} twice")));
+                }
             }
         }
-        if self.channels.is_empty() {
-            return Ok((0..available).collect());
+        let microphones: Vec<_> = self.microphone_numbers().take_while(|&channel| channel <= available).collect();
+        if microphones.is_empty() && !playback.is_empty() {
+            return Err(wrong_call("--playback names every channel, which leaves no microphone"));
         }
-        Ok(self.channels.iter().map(|&channel| usize::from(channel) - 1).collect())
+        Ok(microphones.into_iter().chain(playback).map(|channel| channel - 1).collect())
+    }
+
+    /// The device that `--playback` names, if it does not list channels.
+    #[allow(dead_code)]
+    pub fn playback_device(&self) -> Option<String> {
+        self.playback.iter().any(|item| item.parse::<usize>().is_err()).then(|| self.playback.join(","))
+    }
+
+    /// The channels that `--playback` lists, counted from 1.
+    fn playback_channels(&self) -> Vec<usize> {
+        self.playback.iter().map(|item| item.parse().ok()).collect::<Option<_>>().unwrap_or_default()
+    }
+
+    /// The microphones' channels, counted from 1. Without `--channels` they never end.
+    fn microphone_numbers(&self) -> impl Iterator<Item = usize> {
+        let (playback, all) = (self.playback_channels(), (1..).take_while(|_| self.channels.is_empty()));
+        let named = self.channels.iter().map(|&channel| usize::from(channel));
+        named.chain(all).filter(move |channel| !playback.contains(channel))
     }
 
     /// As [`Self::picked`], counting through inputs with these numbers of channels: each input and its channel.
@@ -67,7 +98,7 @@ impl EngineOptions {
 
     /// The fault with the channels' numbers in the input, where the engine knows only those that were picked.
     pub fn renumbered(&self, fault: ChannelFault) -> ChannelFault {
-        fault.renumbered(|index| self.channels.get(index).map_or(index, |&channel| usize::from(channel) - 1))
+        fault.renumbered(|index| self.microphone_numbers().nth(index).map_or(index, |channel| channel - 1))
     }
 
     /// Refuses what is wrong whatever the input, so that no file or device need be opened for it.
@@ -75,9 +106,15 @@ impl EngineOptions {
         self.unchecked(*CHANNELS.end(), 0).validate_method().map_err(wrong_call)
     }
 
-    /// The checked settings for `channels` microphones, which are those left by [`Self::picked`].
+    /// The checked settings for the so many `channels` that [`Self::picked`] gave.
     pub fn config(&self, channels: usize, rate: u32) -> Result<Config> {
-        self.checked(self.unchecked(channels, rate), Config::validate)
+        self.config_with_playback(channels, 0, rate)
+    }
+
+    /// As [`Self::config`], with so many more channels of `playback` from a device.
+    pub fn config_with_playback(&self, channels: usize, playback: usize, rate: u32) -> Result<Config> {
+        let config = self.unchecked(channels, rate);
+        self.checked(Config { playback: config.playback + playback, ..config }, Config::validate)
     }
 
     /// As [`Self::config`], for a finished recording.
@@ -98,7 +135,9 @@ impl EngineOptions {
         }
     }
 
-    fn unchecked(&self, channels: usize, rate: u32) -> Config {
+    fn unchecked(&self, picked: usize, rate: u32) -> Config {
+        let playback = self.playback_channels().len();
+        let channels = picked.saturating_sub(playback);
         let defaults = Config::new(channels, rate);
         Config {
             method: self.method,
@@ -106,6 +145,8 @@ impl EngineOptions {
             latency_ms: self.latency.unwrap_or(defaults.latency_ms),
             duck: self.duck,
             linear: self.linear,
+            dereverb: self.dereverb,
+            playback,
             contrast: self.contrast,
             orthogonalisation: self.orthogonalisation,
             step: self.step,

@@ -6,8 +6,10 @@ use std::ops::RangeInclusive;
 
 pub use choices::{Contrast, Method, Orthogonalisation, UnknownName};
 
-/// The microphone counts that the engine takes.
+/// The microphone counts that the engine separates. With [`Config::dereverb`] or [`Config::playback`], one is enough.
 pub const CHANNELS: RangeInclusive<usize> = 2..=16;
+/// The most playback channels that the engine takes.
+pub const MAX_PLAYBACK: usize = 4;
 /// The sample rates that the engine takes, in Hz.
 pub const RATES: RangeInclusive<u32> = 8_000..=192_000;
 /// The latencies that the engine takes, in milliseconds.
@@ -46,6 +48,11 @@ pub struct Config {
     pub duck: bool,
     /// Whether the Wiener stage is left out, so that the FIR stands alone and has the whole latency.
     pub linear: bool,
+    /// Whether late reverberation is predicted from the microphones' past and taken out. It adds no delay.
+    pub dereverb: bool,
+    /// The channels that follow the microphones in each input frame, and hold what the machine itself plays. Their
+    /// echo, up to 500 ms later, is taken out of every track.
+    pub playback: usize,
 }
 
 impl Config {
@@ -63,7 +70,19 @@ impl Config {
             step_decay: None,
             duck: false,
             linear: false,
+            dereverb: false,
+            playback: 0,
         }
+    }
+
+    /// The samples in an input frame: the microphones, and then the playback channels.
+    pub fn inputs(&self) -> usize {
+        self.channels + self.playback
+    }
+
+    /// Whether anything is predicted and taken out of the microphones before they are separated.
+    pub fn cleans(&self) -> bool {
+        self.dereverb || self.playback > 0
     }
 
     /// The frames by which the output lags the input. Fixed for a run; zero for a gains-only method.
