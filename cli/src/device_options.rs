@@ -55,8 +55,8 @@ impl DeviceOptions {
             (Direction::Input, names) => names.first().map(String::as_str),
         };
         // An id may hold a comma, so a name is taken for a list only if it means nothing else.
-        let is_list =
-            |name: &str| name.split([',', '+']).all(|part| Device::find(direction, Some(part.trim())).is_ok());
+        let is_device = |part: &str| Device::find(direction, Some(part.trim())).is_ok();
+        let is_list = |name: &str| name.contains([',', '+']) && name.split([',', '+']).all(is_device);
         Device::find(direction, name).map_err(|error| match &error {
             DeviceError::Unknown { direction: Direction::Input, name } if is_list(name) => several(),
             _ => with_remedy(error),

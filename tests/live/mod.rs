@@ -13,7 +13,10 @@ mod virtual_mic;
 use std::ops::Range;
 
 use libc::SIGINT;
-use unbraid::measure::{Scene, lag};
+use unbraid::{
+    Config, Filter, SavedFilter,
+    measure::{Scene, lag},
+};
 
 use crate::support::{Folder, background::Background, channel, jack::Jack, panned, pulse::Pulse};
 
@@ -24,6 +27,13 @@ const SECOND: usize = RATE as usize;
 /// `unbraid live` from the card of `jack` to the same, with more `options`.
 fn on_jack(jack: &Jack, folder: &Folder, options: &str) -> Background {
     Background::start(jack.env(&mut folder.command(&format!("live --input jack --output jack {options}"))))
+}
+
+/// The options with which a stereo run learns nothing, and gives its microphones as they are.
+fn unchanged(folder: &Folder) -> &'static str {
+    let saved = SavedFilter::new(&Config::new(2, RATE), Filter::Gains(nalgebra::DMatrix::identity(2, 2)));
+    std::fs::write(folder.path("unity.unbraid"), saved.to_bytes()).unwrap();
+    "--filter unity.unbraid --freeze"
 }
 
 /// The frames by which the first of two played channels lags the first talker of `scene`.

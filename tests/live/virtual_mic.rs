@@ -53,7 +53,7 @@ fn a_call_hears_the_solo_and_the_run_never_hears_itself(pulse: &Pulse, microphon
     // The second run finds the choice that the server has stored, and the microphones that the first left.
     for (options, level, signal) in [("--solo 2", 0.25, libc::SIGKILL), ("", 0.375, SIGINT)] {
         let arguments =
-            format!("live --input pulse --virtual-mic --method fastica --record take.wav --force {options}");
+            format!("live --input pulse --virtual-mic {} --record take.wav --force {options}", unchanged(&folder));
         let mut live = Background::start(pulse.env(&mut folder.command(&arguments)));
         live.wait_for("can now pick");
         pulse.pactl(&["set-default-source", "unbraid"]);

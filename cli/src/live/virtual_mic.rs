@@ -143,7 +143,10 @@ fn modules(server: &mut SoundServer) -> io::Result<Vec<u32>> {
 }
 
 fn unload(server: &mut SoundServer) -> io::Result<()> {
-    modules(server)?.into_iter().try_for_each(|module| server.unload_module(module))
+    let modules = modules(server)?;
+    modules.iter().try_for_each(|&module| server.unload_module(module))?;
+    // One of them may have been the default.
+    if modules.is_empty() { Ok(()) } else { server.await_default_source() }
 }
 
 fn load(server: &mut SoundServer, pipe: &Path, name: &str, label: &str, rate: u32) -> Result<File> {

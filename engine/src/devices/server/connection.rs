@@ -7,7 +7,8 @@ use std::{
     io::{self, BufReader},
     os::unix::net::UnixStream,
     path::PathBuf,
-    time::Duration,
+    thread,
+    time::{Duration, Instant},
 };
 
 use pulseaudio::protocol::{self, ChannelMap, Command, CommandReply, Prop, Props, ProtocolError};
@@ -16,6 +17,9 @@ use crate::devices::Direction;
 
 /// How long the server may take to answer. It wakes a sleeping card in less.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// How long a session manager may take to choose a new default device, and how often the server is asked for it.
+const CHOICE_LIMIT: Duration = Duration::from_secs(1);
+const CHOICE_POLL: Duration = Duration::from_millis(10);
 
 /// A connection to the user's PulseAudio or PipeWire.
 pub struct SoundServer {
@@ -91,6 +95,19 @@ impl SoundServer {
     /// Unloads a module.
     pub fn unload_module(&mut self, index: u32) -> io::Result<()> {
         self.order(&Command::UnloadModule(index))
+    }
+
+    /// Waits a moment for the default source to be one that exists. After it was removed, PipeWire goes on naming it
+    /// until its session manager has chosen another.
+    pub fn await_default_source(&mut self) -> io::Result<()> {
+        let asked = Instant::now();
+        loop {
+            let sources = self.nodes(Direction::Input)?;
+            if sources.is_empty() || sources.iter().any(|source| source.default) || asked.elapsed() > CHOICE_LIMIT {
+                return Ok(());
+            }
+            thread::sleep(CHOICE_POLL);
+        }
     }
 
     /// The sources or the sinks.
