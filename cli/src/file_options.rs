@@ -8,10 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{
-    Config,
-    bleed::{Bleed, TrackBleed},
-};
+use unbraid::{Config, bleed::TrackBleed};
 
 use crate::{
     audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
@@ -103,8 +100,8 @@ impl FileOptions {
     /// For inputs that are read side by side as they are: limits them to the span, and gives the output's labels.
     pub fn in_step(&self, inputs: &mut [Input], picked: &[(usize, usize)], config: &Config) -> Result<(Names, Origin)> {
         let longest = inputs.iter().try_fold(0, |longest, input| Some(input.claimed_frames?.max(longest)));
-        longest.map(|frames| self.span.within(frames as usize, config.rate)).transpose()?;
-        let span = self.span.frames(config.rate);
+        longest.map(|frames| self.span.times().within(frames as usize, config.rate)).transpose()?;
+        let span = self.span.times().frames(config.rate);
         inputs.iter_mut().for_each(|input| input.limit(span.start as u64..span.end as u64));
         let (inputs, offset_seconds) =
             (inputs.iter().map(|input| &input.about), span.start as f64 / f64::from(config.rate));
@@ -134,13 +131,6 @@ fn amount(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&db| db >= 0.0).ok_or("write how many dB the bleed may fall, as in 12; 0 leaves it all")
 }
 
-/// Says that an input was padded, if it is shorter than the rest.
-pub fn padding_note(name: &str, missing_frames: usize, rate: u32) -> Option<String> {
-    let seconds = missing_frames as f64 / f64::from(rate);
-    (missing_frames > 0)
-        .then(|| format!("{name} ends {seconds:.3} s before the longest input, and is padded with silence"))
-}
-
 /// The figures that `stream` and `separate` share.
 #[derive(Serialize)]
 pub struct Written {
@@ -167,7 +157,7 @@ impl Written {
         config: &Config,
         frames: u64,
         model: impl ToString,
-        bleed: &Bleed,
+        bleed: Vec<TrackBleed>,
         started: Instant,
     ) -> Self {
         let seconds = frames as f64 / f64::from(config.rate);
@@ -181,8 +171,8 @@ impl Written {
             method: config.method.name(),
             model: model.to_string(),
             times_real_time: seconds / started.elapsed().as_secs_f64(),
-            tracks: bleed::figures(&bleed.tracks(), names),
-            bleed: bleed.tracks(),
+            tracks: bleed::figures(&bleed, names),
+            bleed,
             names: names.clone(),
         }
     }

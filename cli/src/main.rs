@@ -19,7 +19,6 @@ mod saved;
 mod span;
 mod spectrum;
 mod table;
-mod takes;
 mod turns;
 
 use std::process::ExitCode;

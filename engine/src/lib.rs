@@ -54,6 +54,7 @@ pub mod numerics;
 pub mod offline;
 mod pipeline;
 mod processor;
+pub mod take;
 
 pub use config::*;
 pub use model::*;

@@ -18,7 +18,7 @@ pub use input::{About, Input};
 pub use output::{Labels, NewFolders, Output, OutputOptions};
 pub use pcm::Raw;
 pub use pending::{Keep, check_free, write_file};
-pub use stored::{Spool, Stored, for_each_block};
+pub use stored::Stored;
 pub use write::wav_bytes;
 
 /// The frames that are read from a file at a time.

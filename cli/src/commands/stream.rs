@@ -4,13 +4,13 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{Event, Model, Stream, bleed::Bleed};
+use unbraid::{Event, Model, Stream, bleed::Bleed, take::padding_note};
 
 use crate::{
     audio::{BLOCK_FRAMES, Input, Keep, copy_channel},
     console::Console,
     exit,
-    file_options::{FileOptions, Written, padding_note},
+    file_options::{FileOptions, Written},
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
@@ -120,7 +120,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let paths = output.finish()?;
 
     let status = stream.status();
-    let written = Written::new(&paths, &names, &config, frames, status.model, &bleed, started);
+    let written = Written::new(&paths, &names, &config, frames, status.model, bleed.tracks(), started);
     if status.model == Model::PassThrough {
         let note: String = match config.method.uses_firs() {
             true => "the input was too short to learn from or had nothing to separate, and was passed through".into(),

@@ -1,25 +1,26 @@
 //! Separation that starts from a saved filter.
 
-use std::{io, path::Path};
+use std::io;
 
-use anyhow::Result;
-use unbraid::{
+use nalgebra::DMatrix;
+
+use super::{Options, TakeError, destination::Staged, for_each_block, overlap::Overlap};
+use crate::{
     Config, Event, Filter, Model, Setup, Stream,
-    nalgebra::DMatrix,
     numerics::best_assignment,
     offline::{self, Recording, Sink, Summary},
-};
-
-use crate::{
-    audio::{Spec, Spool, for_each_block},
-    spectrum::Overlap,
 };
 
 /// The share of the time that a fresh separation takes.
 const FRESH_SHARE: f64 = 0.9;
 
 /// Applies the filter as it is.
-pub fn frozen(config: &Config, filter: &Filter, recording: &dyn Recording, sink: &mut dyn Sink) -> Result<Summary> {
+pub fn frozen(
+    config: &Config,
+    filter: &Filter,
+    recording: &dyn Recording,
+    sink: &mut dyn Sink,
+) -> Result<Summary, TakeError> {
     let mut stream = Stream::with(config, Setup { filter: Some(filter.clone()), frozen: true, ..Setup::default() })?;
     let mut separated = Vec::new();
     for_each_block(recording, config.channels, |start, block| {
@@ -44,14 +45,11 @@ pub fn refitted(
     filter: &Filter,
     recording: &dyn Recording,
     sink: &mut dyn Sink,
-    fit_causal_filter: bool,
-    scratch: &Path,
-) -> Result<Summary> {
-    let (spec, sources) = (Spec { channels: config.sources, rate: config.rate }, config.sources);
-    let spool = Spool::new("the result".into(), spec, scratch)?;
-    let mut spooling = Spooling { spool, sink };
-    let summary = offline::separate(config, recording, &mut spooling, fit_causal_filter)?;
-    let fresh = spooling.spool.into_stored()?;
+    options: &Options,
+) -> Result<Summary, TakeError> {
+    let (mut fresh, sources) = (options.spool(config.sources)?, config.sources);
+    let mut staged = Staged { spool: &mut fresh, progress: |done| sink.progress(FRESH_SHARE * done) };
+    let summary = offline::separate(config, recording, &mut staged, options.wants_filter)?;
     let overlaps = [(); 2].map(|()| Overlap::new(sources, config.rate));
     let mut rivals = Rivals { fresh: &fresh, frames: 0, overlaps, products: DMatrix::zeros(sources, sources) };
     frozen(config, filter, recording, &mut rivals)?;
@@ -66,21 +64,6 @@ pub fn refitted(
         sink.write(&block.chunks(sources).flat_map(|frame| order.iter().map(|&k| frame[k])).collect::<Vec<_>>())
     })?;
     Ok(Summary { filter: summary.filter.map(|filter| filter.reordered(&order)), ..summary })
-}
-
-struct Spooling<'a> {
-    spool: Spool,
-    sink: &'a mut dyn Sink,
-}
-
-impl Sink for Spooling<'_> {
-    fn write(&mut self, interleaved: &[f32]) -> io::Result<()> {
-        self.spool.write(interleaved)
-    }
-
-    fn progress(&mut self, done: f64) -> io::Result<()> {
-        self.sink.progress(FRESH_SHARE * done)
-    }
 }
 
 /// Compares the saved filter's output, as it comes, with the fresh one.

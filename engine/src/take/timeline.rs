@@ -2,23 +2,17 @@
 
 use std::{io, ops::Range};
 
-use anyhow::Result;
-use unbraid::{
+use super::{BLOCK_FRAMES, Microphone, Span, SpanError, devices::Device, for_each_block};
+use crate::{
+    ChannelFault, ChannelWatch,
     align::{self, Channel, Spliced, Splices, Track},
     offline::Recording,
     sanitize,
 };
 
-use super::devices::Device;
-use crate::{
-    audio::{BLOCK_FRAMES, Origin, copy_channel},
-    span::Span,
-};
-
-pub struct Timeline {
-    pub devices: Vec<Device>,
-    /// The device and the channel within it, for each microphone.
-    pub picked: Vec<(usize, usize)>,
+pub struct Timeline<'a> {
+    pub devices: Vec<Device<'a>>,
+    pub picked: Vec<Microphone>,
     /// What undoes the steps in each microphone's delay, within the span.
     pub steps: Vec<Splices>,
     pub rate: u32,
@@ -26,8 +20,8 @@ pub struct Timeline {
     pub span: Range<usize>,
 }
 
-impl Timeline {
-    pub fn new(devices: Vec<Device>, picked: Vec<(usize, usize)>, rate: u32, span: Span) -> Result<Self> {
+impl<'a> Timeline<'a> {
+    pub fn new(devices: Vec<Device<'a>>, picked: Vec<Microphone>, rate: u32, span: Span) -> Result<Self, SpanError> {
         let frames = devices.iter().map(|device| device.spliced().frames()).max().unwrap_or(0);
         let steps = vec![Splices::default(); picked.len()];
         Ok(Self { devices, picked, steps, rate, span: span.within(frames, rate)? })
@@ -49,7 +43,22 @@ impl Timeline {
         Ok(())
     }
 
-    pub fn all_cover(&self, start: usize, frames: usize) -> bool {
+    /// The dead and the duplicated microphones, by their numbers among all the inputs' channels.
+    pub fn faults(&self) -> io::Result<Vec<ChannelFault>> {
+        let (channels, mut faults) = (self.picked.len(), Vec::new());
+        let mut watch = ChannelWatch::new(channels, self.rate);
+        for_each_block(self, channels, |start, block| {
+            if self.all_cover(start, block.len() / channels) {
+                faults.extend(watch.observe(block));
+            }
+            Ok(())
+        })?;
+        faults.extend(watch.finish());
+        Ok(faults.into_iter().map(|fault| fault.renumbered(|slot| self.picked[slot].index)).collect())
+    }
+
+    /// Whether every input has these frames. Elsewhere some microphones are only padding.
+    fn all_cover(&self, start: usize, frames: usize) -> bool {
         let [start, end] = [start, start + frames].map(|frame| (self.span.start + frame) as isize);
         self.devices.iter().all(|Device { splices, audio, .. }| {
             let is_in_gap = splices
@@ -60,14 +69,13 @@ impl Timeline {
         })
     }
 
-    pub fn origin(&self) -> Origin {
-        let seconds = |device: &Device| (self.span.start as isize - device.start()) as f64 / f64::from(self.rate);
-        Origin::among(self.devices.iter().map(|device| (&device.about, seconds(device))))
-    }
-
     /// Each of a device's microphones, with its channel there.
     fn slots(&self, device: usize) -> impl Iterator<Item = (usize, usize)> {
-        self.picked.iter().enumerate().filter(move |(_, from)| from.0 == device).map(|(slot, from)| (slot, from.1))
+        self.picked
+            .iter()
+            .enumerate()
+            .filter(move |(_, from)| from.input == device)
+            .map(|(slot, from)| (slot, from.channel))
     }
 
     fn part(&self, device: usize) -> Part<'_> {
@@ -75,7 +83,7 @@ impl Timeline {
     }
 }
 
-impl Recording for Timeline {
+impl Recording for Timeline<'_> {
     fn frames(&self) -> usize {
         self.span.len()
     }
@@ -85,7 +93,12 @@ impl Recording for Timeline {
         for device in 0..self.devices.len() {
             let part = self.part(device);
             let channels = part.whole.track.channels;
-            if self.picked.iter().copied().eq((0..channels).map(|channel| (device, channel))) {
+            if self
+                .picked
+                .iter()
+                .map(|from| (from.input, from.channel))
+                .eq((0..channels).map(|channel| (device, channel)))
+            {
                 part.read(start, interleaved)?;
                 continue;
             }
@@ -94,15 +107,16 @@ impl Recording for Timeline {
                 all.resize(result.len() / microphones * channels, 0.0);
                 part.read(start + piece * BLOCK_FRAMES, &mut all)?;
                 for (slot, channel) in self.slots(device) {
-                    copy_channel((&all, channels, channel), (result, microphones, slot));
+                    let frames = result.chunks_exact_mut(microphones).zip(all.chunks_exact(channels));
+                    frames.for_each(|(picked, all)| picked[slot] = all[channel]);
                 }
             }
         }
         for (slot, splices) in self.steps.iter().enumerate().filter(|(_, splices)| !splices.slips.is_empty()) {
-            let ((device, index), mut mono) = (self.picked[slot], vec![0.0; interleaved.len() / microphones]);
-            let part = self.part(device);
+            let Microphone { input, channel: index, .. } = self.picked[slot];
+            let (part, mut mono) = (self.part(input), vec![0.0; interleaved.len() / microphones]);
             Spliced { track: Channel { track: part.track(), index }.as_track(), splices }.read(start, &mut mono)?;
-            copy_channel((&mono, 1, 0), (interleaved, microphones, slot));
+            interleaved.chunks_exact_mut(microphones).zip(mono).for_each(|(frame, sample)| frame[slot] = sample);
         }
         sanitize(interleaved);
         Ok(())

@@ -1,49 +1,80 @@
 //! What was done to the inputs, for people and for programs.
 
+use std::io;
+
 use serde::Serialize;
-use unbraid::{align::Slip, echo::Echo, offline::Recording};
 
-use super::{devices::Device, timeline::Timeline};
-use crate::{file_options::padding_note, span::clock};
+use super::{Microphone, devices::Device, span::clock, timeline::Timeline};
+use crate::{ChannelFault, align::Slip, echo::Echo, offline::Recording};
 
-/// Times are those of the whole timeline, whatever `--from` says. Microphones and channels count from 1.
-#[derive(Default, Serialize)]
+/// What was done to the inputs. Times are those of the whole take, whatever the span.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Findings {
-    inputs: Vec<Placement>,
-    echoes: Vec<FoundEcho>,
+    /// Where each input lies.
+    pub inputs: Vec<Placement>,
+    /// The late echoes that are removed.
+    pub echoes: Vec<FoundEcho>,
+    /// The dead and the duplicated channels, counted through all the inputs.
+    #[serde(skip)]
+    pub faults: Vec<ChannelFault>,
+    /// The placements and the echoes in words, where there is something to say.
     #[serde(skip)]
     pub notes: Vec<String>,
+    /// The time of the output's first frame.
+    #[serde(skip)]
+    pub from_seconds: f64,
+    /// The output's length.
+    #[serde(skip)]
+    pub frames: usize,
 }
 
-#[derive(Serialize)]
-struct Placement {
-    input: String,
-    start_seconds: f64,
-    drift_ppm: f64,
-    rate: u32,
-    slips: Vec<FoundSlip>,
+/// Where an input lies in its take.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Placement {
+    /// Its name.
+    pub input: String,
+    /// The time of its first frame.
+    pub start_seconds: f64,
+    /// How much faster its clock runs than the first input's, in parts per million.
+    pub drift_ppm: f64,
+    /// The rate that it claims.
+    pub rate: u32,
+    /// Where it fell out of step.
+    pub slips: Vec<FoundSlip>,
 }
 
-#[derive(Serialize)]
-struct FoundSlip {
-    at_seconds: f64,
+/// A pause, a dropout or a step in the delay.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FoundSlip {
+    /// When it was.
+    pub at_seconds: f64,
     /// Of silence put in, or if negative of sound left out.
-    seconds: f64,
-    /// None for all of them.
-    channel: Option<usize>,
+    pub seconds: f64,
+    /// Counted from 1, or none for all of the input's.
+    pub channel: Option<usize>,
 }
 
-#[derive(Serialize)]
-struct FoundEcho {
-    from: usize,
-    to: usize,
-    delay_ms: f64,
+/// The sound of one microphone, heard later in another.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct FoundEcho {
+    /// The microphone that has the sound itself, counted from 1.
+    pub from: usize,
+    /// The microphone that holds the echo, counted from 1.
+    pub to: usize,
+    /// The usual delay.
+    pub delay_ms: f64,
 }
 
 impl Findings {
     /// Ends are worth a note only if the run `is_whole`.
-    pub(super) fn new(timeline: &Timeline, echoes: &[Echo], is_whole: bool) -> Self {
-        let (mut findings, rate) = (Self::default(), f64::from(timeline.rate));
+    pub(super) fn new(timeline: &Timeline, echoes: &[Echo], is_whole: bool, notes: Vec<String>) -> io::Result<Self> {
+        let (rate, frames) = (f64::from(timeline.rate), timeline.frames());
+        let (faults, from_seconds) = (timeline.faults()?, timeline.span.start as f64 / rate);
+        let mut findings = Self { faults, notes, from_seconds, frames, ..Self::default() };
         for (index, device) in timeline.devices.iter().enumerate() {
             let (name, placement) = (&device.audio.name, Placement::new(timeline, index));
             if device.is_unrelated && echoes.is_empty() {
@@ -54,21 +85,21 @@ impl Findings {
             }
             findings.notes.extend(placement.note(name, timeline.rate));
             findings.notes.extend(placement.slips.iter().map(|slip| slip.note(name)));
-            let missing = timeline.frames().saturating_sub(device.spliced().frames());
+            let missing = frames.saturating_sub(device.spliced().frames());
             findings.notes.extend(padding_note(name, missing, timeline.rate).filter(|_| is_whole));
             findings.inputs.push(placement);
         }
         for &Echo { from, to, delay_frames } in echoes {
             let delay_ms = 1000.0 * delay_frames as f64 / rate;
             let [source, holder] = [from, to].map(|microphone| {
-                let (device, channel) = timeline.picked[microphone];
-                let Device { audio, .. } = &timeline.devices[device];
-                channel_name(&audio.name, (audio.spec.channels > 1).then_some(channel + 1))
+                let Microphone { input, channel, .. } = timeline.picked[microphone];
+                let Device { audio, .. } = &timeline.devices[input];
+                channel_name(&audio.name, (audio.channels > 1).then_some(channel + 1))
             });
             findings.notes.push(format!("{holder} holds an echo of {source}, {delay_ms:.0} ms late, which is removed"));
             findings.echoes.push(FoundEcho { from: from + 1, to: to + 1, delay_ms });
         }
-        findings
+        Ok(findings)
     }
 }
 
@@ -81,20 +112,16 @@ impl Placement {
             channel,
         };
         let mut slips: Vec<_> = device.splices.slips.iter().map(|slip| found(slip, 0, None)).collect();
-        for ((_, channel), steps) in timeline.picked.iter().zip(&timeline.steps).filter(|(from, _)| from.0 == index) {
+        for (Microphone { channel, .. }, steps) in
+            timeline.picked.iter().zip(&timeline.steps).filter(|(from, _)| from.input == index)
+        {
             slips.extend(steps.slips.iter().map(|step| found(step, timeline.span.start, Some(channel + 1))));
         }
         Self {
-            input: device
-                .audio
-                .name
-                .strip_prefix('\'')
-                .and_then(|name| name.strip_suffix('\''))
-                .unwrap_or(&device.audio.name)
-                .into(),
+            input: device.audio.name.clone(),
             start_seconds: device.start() as f64 / rate,
             drift_ppm: device.drift_ppm,
-            rate: device.about.spec.rate,
+            rate: device.rate,
             slips,
         }
     }
@@ -128,6 +155,13 @@ impl FoundSlip {
             format!("the delay of {name} steps by {:+.1} ms at {at}, and it is put back in step", -ms)
         }
     }
+}
+
+/// Says that an input was padded, if it is shorter than the rest.
+pub fn padding_note(name: &str, missing_frames: usize, rate: u32) -> Option<String> {
+    let seconds = missing_frames as f64 / f64::from(rate);
+    (missing_frames > 0)
+        .then(|| format!("{name} ends {seconds:.3} s before the longest input, and is padded with silence"))
 }
 
 fn channel_name(input: &str, channel: Option<usize>) -> String {
