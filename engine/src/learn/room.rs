@@ -26,8 +26,11 @@ const PASSES_HZ: [f32; 2] = [2000.0, 1000.0];
 /// Once in so many blocks there is one wide pass instead.
 const WIDE_PASS_HZ: f32 = 8000.0;
 const WIDE_PASS_INTERVAL: usize = 8;
-/// The age, in blocks, from which the filter counts as settled, and is refitted only on every other block.
+/// The age, in blocks, from which the filter counts as settled.
 const SETTLED_AGE: usize = 12;
+/// A block is let pass between steps for each so many blocks of age, up to so many.
+const AGE_PER_PAUSE: usize = 12;
+const LONGEST_PAUSE: usize = 3;
 /// A fresh fit is made whenever the age has grown by this factor, or by so many blocks. Only that undoes a band that
 /// has settled on the wrong output.
 const REFIT_GROWTH: usize = 2;
@@ -41,6 +44,9 @@ const STEP_DECAY_BLOCKS: f32 = 24.0;
 /// The blocks that a linear run waits before it clears its spare tracks, since someone may only have been missed.
 const SPARES_AGE: usize = 5;
 
+/// Where a track of a FIR comes from: the FIR that has its row, if any, and its microphone.
+type Row = (Option<Fir>, usize);
+
 pub struct Room {
     config: Config,
     layout: Layout,
@@ -48,11 +54,14 @@ pub struct Room {
     cutter: Cutter,
     archive: Archive,
     demixing: Option<Demixing>,
-    /// The blocks of sound since the company changed, and that age at the last fresh fit.
+    /// The blocks of sound since the company changed, and that age at the last fresh fit and at the last step.
     age: usize,
     fitted_at: usize,
+    stepped_at: usize,
     causal: Causal,
     race: Race,
+    /// The last FIR that was put together, and from what.
+    assembled: Option<(Vec<Row>, Fir)>,
     /// The FIR that was last handed over.
     handed: Option<Fir>,
     /// Whether anything but the microphones is heard, whether that was loaded, and whether the room has changed.
@@ -73,8 +82,10 @@ impl Room {
             demixing: None,
             age: 0,
             fitted_at: 0,
+            stepped_at: 0,
             causal: Causal::new(layout, config),
             race: Race::new(layout, None),
+            assembled: None,
             handed: None,
             is_heard: false,
             was_loaded: false,
@@ -119,10 +130,11 @@ impl Room {
             (self.age, self.demixing) = (company.entries.len().min(AGE_OF_A_CHANGE), None);
         }
         let due = (self.fitted_at * REFIT_GROWTH).min(self.fitted_at + REFIT_INTERVAL);
+        let pause = (self.age / AGE_PER_PAUSE).min(LONGEST_PAUSE);
         match &mut self.demixing {
-            Some(_) if self.age < due && self.age > SETTLED_AGE && self.age % 2 == 1 => return false,
+            Some(_) if self.age < due && self.age <= self.stepped_at + pause => return false,
             Some(known) if self.age < due => {
-                let is_wide = self.age.is_multiple_of(WIDE_PASS_INTERVAL);
+                let is_wide = self.age / WIDE_PASS_INTERVAL > self.stepped_at / WIDE_PASS_INTERVAL;
                 let tops_hz = if is_wide { &[WIDE_PASS_HZ][..] } else { &PASSES_HZ };
                 known.follow(company, tops_hz[0]);
                 known.refine(tops_hz, (1.0 + (self.age - self.fitted_at) as f32 / STEP_DECAY_BLOCKS).recip());
@@ -133,6 +145,7 @@ impl Room {
                 self.demixing.insert(fresh).refine(&FRESH_PASSES_HZ, 1.0);
             }
         }
+        self.stepped_at = self.age;
         true
     }
 
@@ -154,7 +167,9 @@ impl Room {
     fn filter(&mut self) -> Option<Filter> {
         let references = &self.talkers.tracks.references;
         let winners: Vec<_> = references.iter().enumerate().map(|(track, &m)| self.race.winner(track, m)).collect();
-        let fir = self.causal.assemble(&winners, references);
+        let rows = winners.iter().map(|winner| winner.cloned()).zip(references.iter().copied()).collect();
+        self.assembled.take_if(|(before, _)| *before != rows);
+        let fir = self.assembled.get_or_insert_with(|| (rows, self.causal.assemble(&winners, references))).1.clone();
         if self.is_linear() {
             let is_new = self.handed.as_ref().map_or(winners.iter().any(Option::is_some), |handed| *handed != fir);
             self.is_heard |= is_new;
@@ -196,7 +211,7 @@ impl Learner for Room {
                 self.handed = Some(fir.clone());
                 Some(self.entrant(fir.clone(), tracks.collect(), None))
             }
-            Filter::Gains(_) => None,
+            _ => None,
         };
         if self.is_heard && !matches!(filter, Filter::TwoStage(_)) {
             let response = self.causal.response(filter, self.layout.below(JUDGED_HZ).bins());

@@ -1,19 +1,28 @@
 //! A matrix of FIR filters.
 
+use std::sync::Arc;
+
 /// A matrix of FIR filters of one length: y_k\[n\] = Σ_m Σ_t h_km\[t\] x_m\[n − t\].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Fir {
     sources: usize,
     channels: usize,
     taps: usize,
-    /// Ordered by source, then microphone, then tap.
-    coefficients: Vec<f32>,
+    /// Ordered by source, then microphone, then tap. Copies share them until one is written to.
+    coefficients: Arc<Vec<f32>>,
+}
+
+impl PartialEq for Fir {
+    fn eq(&self, other: &Self) -> bool {
+        (self.sources, self.channels, self.taps) == (other.sources, other.channels, other.taps)
+            && (Arc::ptr_eq(&self.coefficients, &other.coefficients) || self.coefficients == other.coefficients)
+    }
 }
 
 impl Fir {
     /// A filter that gives silence.
     pub fn zeros(sources: usize, channels: usize, taps: usize) -> Self {
-        Self { sources, channels, taps, coefficients: vec![0.0; sources * channels * taps] }
+        Self { sources, channels, taps, coefficients: Arc::new(vec![0.0; sources * channels * taps]) }
     }
 
     /// The number of outputs.
@@ -38,14 +47,18 @@ impl Fir {
 
     /// The impulse response from a microphone to a source's output, to be written.
     pub fn response_mut(&mut self, source: usize, channel: usize) -> &mut [f32] {
-        &mut self.coefficients[(source * self.channels + channel) * self.taps..][..self.taps]
+        &mut Arc::make_mut(&mut self.coefficients)[(source * self.channels + channel) * self.taps..][..self.taps]
     }
 
     /// The filter whose output k is this one's output `order[k]`, or silence if there is no such output.
     pub(crate) fn reordered(&self, order: &[usize]) -> Self {
+        if order.iter().copied().eq(0..self.sources) {
+            return self.clone();
+        }
         let (row, mut fir) = (self.channels * self.taps, Self::zeros(order.len(), self.channels, self.taps));
         for (to, &from) in order.iter().enumerate().filter(|&(_, &from)| from < self.sources) {
-            fir.coefficients[to * row..][..row].copy_from_slice(&self.coefficients[from * row..][..row]);
+            Arc::make_mut(&mut fir.coefficients)[to * row..][..row]
+                .copy_from_slice(&self.coefficients[from * row..][..row]);
         }
         fir
     }

@@ -39,7 +39,7 @@ fn upper(matrix: &[Lanes], size: usize, i: usize, j: usize) -> Phasors {
 }
 
 #[inline(always)]
-fn set_upper(matrix: &mut [Lanes], size: usize, i: usize, j: usize, value: Phasors) {
+pub(crate) fn set_upper(matrix: &mut [Lanes], size: usize, i: usize, j: usize, value: Phasors) {
     (matrix[i * size + j], matrix[j * size + i]) = (value.re, value.im);
 }
 

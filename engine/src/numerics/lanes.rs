@@ -34,6 +34,7 @@ impl Lanes {
         for lane in 0..LANES {
             self.0[lane] = f(self.0[lane], other.0[lane]);
         }
+        keep_lanes_together();
         self
     }
 
@@ -89,6 +90,17 @@ impl Lanes {
         let power = rounded.map(|whole| f32::from_bits(whole.to_bits().wrapping_add(127) << 23));
         power * (((rest * 0.055_18 + 0.242_61) * rest + 0.693_26) * rest + 0.999_93)
     }
+}
+
+/// Stops the compiler from vectorising the loop around an operation on [`Lanes`] across its rounds. It would gather each
+/// lane from sixteen groups, which is several times slower than taking a group as the vector that it is.
+#[inline(always)]
+fn keep_lanes_together() {
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    // SAFETY: it holds no instruction.
+    unsafe {
+        std::arch::asm!("", options(nomem, nostack, preserves_flags))
+    };
 }
 
 impl From<f32> for Lanes {

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::spectrum::{self, Complex};
+use super::{
+    lanes::Phasors,
+    spectrum::{self, Complex, LANES},
+};
 
 /// The bins that are taken at a time by work that goes over each matrix many times, so that they stay in the cache.
-pub(crate) const TILE_BINS: usize = 500;
+pub(crate) const TILE_BINS: usize = 496;
 
 /// One matrix per bin. Every operation works on all bins at once.
 #[derive(Clone, Debug)]
@@ -64,6 +67,14 @@ impl Matrices {
         &mut self.values[row * self.columns * self.bins..][..self.columns * self.bins]
     }
 
+    /// Reads a group of bins of each entry of a row.
+    #[inline(always)]
+    pub fn load_row(&self, row: usize, group: usize, values: &mut [Phasors]) {
+        for (column, value) in values.iter_mut().enumerate() {
+            *value = Phasors::load(&self.entry(row, column)[group * LANES..]);
+        }
+    }
+
     /// The matrices of the lowest `bins` bins.
     pub fn low(&self, bins: usize) -> Self {
         self.range(0..bins)
@@ -107,18 +118,28 @@ impl Matrices {
 
     /// A B, over the bins of A.
     pub fn times(&self, other: &Self) -> Self {
-        self.product(other.columns, |sum, a, inner, column| spectrum::add_product(sum, a, other.entry(inner, column)))
+        self.product(other.columns, |inner, column| other.entry(inner, column), spectrum::add_product)
     }
 
     /// A Bᴴ, over the bins of A.
     pub fn times_adjoint(&self, other: &Self) -> Self {
-        self.product(other.rows, |sum, a, inner, column| spectrum::add_cross(sum, a, other.entry(column, inner)))
+        self.product(other.rows, |inner, column| other.entry(column, inner), spectrum::add_cross)
     }
 
-    fn product(&self, columns: usize, add: impl Fn(&mut [Complex], &[Complex], usize, usize)) -> Self {
+    fn product<'a>(
+        &self,
+        columns: usize,
+        other: impl Fn(usize, usize) -> &'a [Complex],
+        add: impl Fn(&mut [Complex], &[Complex], &[Complex]),
+    ) -> Self {
         let mut result = Self::zeros(self.rows, columns, self.bins);
-        for (index, sum) in result.entries_mut().enumerate() {
-            (0..self.columns).for_each(|inner| add(sum, self.entry(index / columns, inner), inner, index % columns));
+        for start in (0..self.bins).step_by(TILE_BINS) {
+            for (index, sum) in result.entries_mut().enumerate() {
+                let (row, column, sum) =
+                    (index / columns, index % columns, &mut sum[start..self.bins.min(start + TILE_BINS)]);
+                (0..self.columns)
+                    .for_each(|inner| add(sum, &self.entry(row, inner)[start..], &other(inner, column)[start..]));
+            }
         }
         result
     }

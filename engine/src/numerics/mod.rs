@@ -3,6 +3,7 @@
 mod assignment;
 mod convolution;
 mod covariances;
+mod fft;
 pub(crate) mod hermitian;
 pub(crate) mod kernels;
 pub(crate) mod lanes;

@@ -1,64 +1,16 @@
-//! Transforms, and loops over spectra that the compiler vectorises for the processor found at run time.
+//! Loops over spectra that the compiler vectorises for the processor found at run time.
 
-use std::{
-    cell::RefCell,
-    ops::{Add, Mul},
-    sync::Arc,
-};
+use std::ops::{Add, Mul};
 
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+pub(crate) use super::fft::Fft;
 
-pub(crate) type Complex = realfft::num_complex::Complex<f32>;
+pub(crate) type Complex = rustfft::num_complex::Complex<f32>;
 
 /// Compiles the loops in its body once for each SIMD level, and runs the best that the processor has.
 macro_rules! vectorised {
     ($($body:tt)*) => { fearless_simd::dispatch!(fearless_simd::Level::new(), _ => { $($body)* }) };
 }
 pub(crate) use vectorised;
-
-thread_local! {
-    static PLANNER: RefCell<RealFftPlanner<f32>> = RefCell::new(RealFftPlanner::new());
-}
-
-/// A real FFT of one size, with its buffers. A round trip multiplies by the size.
-pub(crate) struct Fft {
-    forward: Arc<dyn RealToComplex<f32>>,
-    inverse: Arc<dyn ComplexToReal<f32>>,
-    scratch: Vec<Complex>,
-    pub signal: Vec<f32>,
-    pub spectrum: Vec<Complex>,
-}
-
-impl Fft {
-    pub fn new(size: usize) -> Self {
-        let (forward, inverse) = PLANNER.with_borrow_mut(|p| (p.plan_fft_forward(size), p.plan_fft_inverse(size)));
-        let scratch = vec![Complex::ZERO; forward.get_scratch_len().max(inverse.get_scratch_len())];
-        Self { signal: forward.make_input_vec(), spectrum: forward.make_output_vec(), forward, inverse, scratch }
-    }
-
-    /// Turns `signal` into `spectrum`, and leaves `signal` undefined.
-    pub fn forward(&mut self) -> &mut [Complex] {
-        let done = self.forward.process_with_scratch(&mut self.signal, &mut self.spectrum, &mut self.scratch);
-        done.expect("the buffers were made for this size");
-        &mut self.spectrum
-    }
-
-    /// Turns `spectrum` into `signal`, and leaves `spectrum` undefined.
-    pub fn inverse(&mut self) -> &mut [f32] {
-        let last = self.spectrum.len() - 1;
-        (self.spectrum[0].im, self.spectrum[last].im) = (0.0, 0.0);
-        let done = self.inverse.process_with_scratch(&mut self.spectrum, &mut self.signal, &mut self.scratch);
-        done.expect("the buffers were made for this size");
-        &mut self.signal
-    }
-
-    /// The signal of the lowest bins of `spectrum`.
-    pub fn inverse_of(&mut self, spectrum: &[Complex]) -> &mut [f32] {
-        let bins = self.spectrum.len();
-        self.spectrum.copy_from_slice(&spectrum[..bins]);
-        self.inverse()
-    }
-}
 
 /// The least size from `size` up that has only small prime factors, and that a frame's groups of bins divide.
 pub(crate) fn fast_size(size: usize) -> usize {
@@ -67,7 +19,10 @@ pub(crate) fn fast_size(size: usize) -> usize {
 
 /// The periodic Hann window.
 pub(crate) fn hann(size: usize) -> Vec<f32> {
-    (0..size).map(|i| (std::f32::consts::PI * i as f32 / size as f32).sin().powi(2)).collect()
+    // A turning phasor is far quicker than a sine for each sample.
+    let turn = rustfft::num_complex::Complex64::cis(std::f64::consts::PI / size as f64);
+    let phasors = std::iter::successors(Some(turn.powu(0)), |phasor| Some(phasor * turn));
+    phasors.take(size).map(|phasor| phasor.im.powi(2) as f32).collect()
 }
 
 /// sum += a b
@@ -130,7 +85,9 @@ pub(crate) fn real_dot(a: &[Complex], b: &[Complex]) -> f32 {
 
 /// The sum of the lanes, taken in halves.
 #[inline(always)]
-pub(crate) fn total(mut lanes: [f32; LANES]) -> f32 {
+pub(crate) fn total(lanes: [f32; LANES]) -> f32 {
+    // Seeing the halves, the compiler would cut the vectors that lead here to their width.
+    let mut lanes = std::hint::black_box(lanes);
     for half in [8, 4, 2, 1] {
         for lane in 0..half {
             lanes[lane] += lanes[lane + half];

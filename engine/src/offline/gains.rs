@@ -274,6 +274,7 @@ impl<'a> Fitter<'a> {
             changes: self.spans[1..].iter().map(|span| span.start).collect(),
             notes,
             filter: Some(Filter::Gains(self.selector.gains())),
+            ..Summary::default()
         }
     }
 }

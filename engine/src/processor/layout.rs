@@ -188,37 +188,54 @@ impl Prepared {
 pub(super) enum Form {
     Gains(DMatrix<f32>),
     Fir {
-        /// The first taps, reversed, by source and then microphone.
-        head: Vec<[f32; HEAD]>,
-        /// For each segment, by group of bins, source, partition and microphone: the order in which they are read.
-        spectra: Vec<Vec<Bins>>,
+        /// The first taps, reversed, by source and then microphone, unless they are all zero.
+        head: Vec<Option<[f32; HEAD]>>,
+        /// By segment.
+        spectra: Vec<Spectra>,
     },
 }
 
-fn reversed_heads(fir: &Fir) -> Vec<[f32; HEAD]> {
+/// A FIR's part of one segment.
+pub(super) struct Spectra {
+    /// The sources that have taps in it. An array's spare tracks only pass a microphone.
+    pub sources: Vec<usize>,
+    /// By group of bins, one of those sources, partition and microphone: the order in which they are read.
+    pub bins: Vec<Bins>,
+}
+
+fn is_silent(taps: &[f32]) -> bool {
+    taps.chunks(TICK).all(|taps| taps.iter().fold(true, |is_silent, &tap| is_silent & (tap == 0.0)))
+}
+
+fn reversed_heads(fir: &Fir) -> Vec<Option<[f32; HEAD]>> {
     let head = |entry: usize| {
         let response = fir.response(entry / fir.channels(), entry % fir.channels());
-        std::array::from_fn(|index| response.get(HEAD - 1 - index).copied().unwrap_or(0.0))
+        let head: [f32; HEAD] = std::array::from_fn(|index| response.get(HEAD - 1 - index).copied().unwrap_or(0.0));
+        (!is_silent(&head)).then_some(head)
     };
     (0..fir.sources() * fir.channels()).map(head).collect()
 }
 
-fn spectra(segment: &Segment, fir: &Fir) -> Vec<Bins> {
+fn spectra(segment: &Segment, fir: &Fir) -> Spectra {
     let (channels, partitions) = (fir.channels(), segment.partitions(fir.taps()));
-    let per_group = fir.sources() * partitions * channels;
+    let taps = segment.taps.start.min(fir.taps())..segment.taps.end.min(fir.taps());
+    let has_taps =
+        |&source: &usize| (0..channels).any(|channel| !is_silent(&fir.response(source, channel)[taps.clone()]));
+    let sources: Vec<usize> = (0..fir.sources()).filter(has_taps).collect();
+    let per_group = sources.len() * partitions * channels;
     let mut bins = vec![Bins::default(); segment.groups() * per_group];
     let fft = &segment.forward;
     let (mut padded, mut spectrum, mut scratch) = (fft.make_input_vec(), fft.make_output_vec(), fft.make_scratch_vec());
     let inverse_scale = 1.0 / padded.len() as f32;
     for index in 0..per_group {
-        let response = fir.response(index / (partitions * channels), index % channels);
+        let response = fir.response(sources[index / (partitions * channels)], index % channels);
         let taps = &response[segment.taps.start + index / channels % partitions * segment.block..];
         padded.fill(0.0);
         padded[..segment.block].iter_mut().zip(taps).for_each(|(slot, tap)| *slot = tap * inverse_scale);
         fft.process_with_scratch(&mut padded, &mut spectrum, &mut scratch).expect("the plan made the buffers");
         scatter(&spectrum, bins[index..].iter_mut().step_by(per_group));
     }
-    bins
+    Spectra { sources, bins }
 }
 
 /// Deals a spectrum out to its groups of bins.

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use crate::learn::statistics::spectrogram::{ALL_BINS, Powers};
+use crate::learn::statistics::spectrogram::{ALL_BINS, Variances};
 use crate::numerics::{
     Matrices, best_assignment,
-    spectrum::{self, vectorised},
+    spectrum::{self, LANES, vectorised},
 };
 
 /// The bands, in Hz, whose order as it stands seeds a clustering. Each may be consistent when the whole is not.
@@ -14,7 +14,39 @@ const CLUSTER_ROUNDS: usize = 3;
 /// The ever narrower neighbourhoods, in Hz, to which each bin is then matched.
 const NEIGHBOURHOODS_HZ: [f32; 4] = [2000.0, 1000.0, 500.0, 500.0];
 
+/// A value for each bin, output and frame.
+struct Powers {
+    bins: usize,
+    sources: usize,
+    frames: usize,
+    /// How many bins of the spectrogram each bin here stands for.
+    pool: usize,
+    values: Vec<f32>,
+}
+
 impl Powers {
+    fn new(variances: &Variances, bins: usize) -> Self {
+        let mut powers = Self::zeros(bins, 1, variances.sources, variances.frames);
+        for (bin, rows) in powers.values.chunks_exact_mut(variances.sources * variances.frames).enumerate() {
+            rows.iter_mut().zip(variances.band(bin / LANES)).for_each(|(to, from)| *to = from.0[bin % LANES]);
+        }
+        powers
+    }
+
+    /// For a spectrogram of `bins`, in groups of `pool`.
+    fn zeros(bins: usize, pool: usize, sources: usize, frames: usize) -> Self {
+        let bins = bins.div_ceil(pool);
+        Self { bins, sources, frames, pool, values: vec![0.0; bins * sources * frames] }
+    }
+
+    fn row(&self, bin: usize, source: usize) -> &[f32] {
+        &self.values[(bin * self.sources + source) * self.frames..][..self.frames]
+    }
+
+    fn row_mut(&mut self, bin: usize, source: usize) -> &mut [f32] {
+        &mut self.values[(bin * self.sources + source) * self.frames..][..self.frames]
+    }
+
     /// The sum over `bins`.
     fn sum(&self, bins: Range<usize>) -> Self {
         let mut sum = Self::zeros(1, ALL_BINS, self.sources, self.frames);
@@ -29,7 +61,10 @@ impl Powers {
         for (bin, source) in (0..self.bins).flat_map(|bin| (0..self.sources).map(move |source| (bin, source))) {
             spectrum::add_scaled(sums.row_mut(bin / pool, source), 1.0, self.row(bin, order(bin, source)));
         }
-        sums.overlapped()
+        let (alone, stride) = (sums.values.clone(), self.sources * self.frames);
+        spectrum::add_scaled(&mut sums.values[stride..], 0.5, &alone);
+        spectrum::add_scaled(&mut sums.values, 0.5, &alone[stride..]);
+        sums
     }
 
     /// Turns each power into its share of its bin's total, with zero mean and unit length over time.
@@ -77,8 +112,8 @@ impl Powers {
 }
 
 /// Reorders the rows of `unmixing` in each bin. `powers` are those of its outputs, as heard at the microphones.
-pub fn reorder(unmixing: &mut Matrices, powers: Powers, bin_hz: f32) {
-    let shares = powers.into_shares();
+pub fn reorder(unmixing: &mut Matrices, powers: &Variances, bin_hz: f32) {
+    let shares = Powers::new(powers, unmixing.bins).into_shares();
     let bins = |hz: &Range<f32>| (hz.start / bin_hz) as usize..(hz.end / bin_hz) as usize;
     let cluster = |seed: &Range<f32>| {
         let (mut centres, mut tightness) = (shares.sum(bins(seed)), 0.0);

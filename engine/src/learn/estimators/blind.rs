@@ -2,7 +2,8 @@
 
 use super::{
     align,
-    iva::{self, interpolated, inverse_root, pool, project},
+    iva::{self, interpolated, inverse_root, pool},
+    projection::project,
 };
 use crate::{
     learn::{
@@ -32,23 +33,22 @@ pub fn fit(band: Layout, blocks: &[&Block], sources: usize) -> Matrices {
     let stretch = if blocks.len() >= 5 { 4 } else { 2 };
     let (short, references) = in_short_frames(band, blocks, sources);
     let (guide, view) = (interpolated(&short, stretch), iva::view(band, blocks, stretch));
-    let covariance = view.covariance();
+    let covariance = view.covariance.unpacked(view.bins);
     let mut unmixing = spread(&covariance, sources);
     let kept = if sources < band.channels { (ECHO_PRONE_HZ / band.bin_hz) as usize * stretch } else { guide.bins };
     unmixing.set_low(&guide.low(kept.min(guide.bins)));
-    project(&view, &mut unmixing, &covariance, &view.powers(&guide, ALL_BINS), 4);
-    Paths::new(&unmixing, &covariance, 1).rescale(&mut unmixing, &references);
-    iva::sharpen(&view, &mut unmixing, &covariance, &references, &[2000.0, 500.0, 100.0]);
+    project(&view, &mut unmixing, view.powers(&guide, ALL_BINS), 4, &references);
+    iva::sharpen(&view, &mut unmixing, &references, &[2000.0, 500.0, 100.0]);
     interpolated(&unmixing, BLOCK_LENGTHS / stretch)
 }
 
 fn in_short_frames(band: Layout, blocks: &[&Block], sources: usize) -> (Matrices, Vec<usize>) {
     let view = Spectrogram::new(band, blocks, 1, FRAMES);
-    let covariance = view.covariance();
+    let covariance = view.covariance.unpacked(view.bins);
     let mut unmixing = spread(&covariance, sources);
     for _ in 0..JOINT_ITERATIONS {
         let variances = view.powers(&unmixing, ALL_BINS);
-        project(&view, &mut unmixing, &covariance, &variances, 1);
+        project(&view, &mut unmixing, variances, 1, &[]);
     }
     let images = |unmixing: &Matrices, pool| {
         view.powers(&Paths::new(unmixing, &covariance, 1).at_all_microphones(unmixing), pool)
@@ -56,10 +56,10 @@ fn in_short_frames(band: Layout, blocks: &[&Block], sources: usize) -> (Matrices
     for round in ROUNDS_HZ {
         for &hz in round {
             let variances = images(&unmixing, pool(band, hz, 1));
-            project(&view, &mut unmixing, &covariance, &variances, 2);
+            project(&view, &mut unmixing, variances, 2, &[]);
         }
         let powers = images(&unmixing, 1);
-        align::reorder(&mut unmixing, powers, band.bin_hz);
+        align::reorder(&mut unmixing, &powers, band.bin_hz);
     }
     let paths = Paths::new(&unmixing, &covariance, 1);
     let references: Vec<usize> = (0..sources).map(|source| greatest(&paths.loudness(source))).collect();

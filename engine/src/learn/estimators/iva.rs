@@ -3,23 +3,25 @@
 //! A long window is needed to hold a room's echoes, but started there, whole bands settle on the wrong output. So each
 //! window starts from the one before, with the spectrograms of its outputs as the sources' variances.
 
+use super::projection::project;
 use crate::{
     learn::{
-        paths::{Paths, Separation, taper},
+        paths::{Separation, taper},
         statistics::{
             blocks::Block,
             layout::{BLOCK_LENGTHS, FRAMES, Layout},
-            spectrogram::{Powers, Spectrogram},
+            spectrogram::Spectrogram,
         },
     },
     numerics::{
         Covariances, Matrices,
-        spectrum::{Complex, Fft},
+        spectrum::{self, Complex, Fft},
     },
 };
 
-/// The windows, in short frames, by the fewest blocks that support them. The shortest is only for want of the next.
-const STRETCHES: [(usize, usize); 3] = [(0, 2), (3, 4), (10, 8)];
+/// The windows, in short frames, each with the fewest blocks that support it and the top of its band in Hz: high echoes
+/// die sooner. The shortest is only for want of the next.
+const WINDOWS: [(usize, usize, f32); 3] = [(2, 0, 24_000.0), (4, 3, 24_000.0), (8, 10, 4000.0)];
 /// The bandwidths, in Hz, that share a variance in the iterations under each window.
 const POOLS_HZ: [f32; 4] = [16_000.0, 2000.0, 500.0, 100.0];
 /// The loading of the talkers' summed covariance, and the iterations that find each one's beamformer.
@@ -55,15 +57,18 @@ fn beamformers(layout: Layout, talkers: &[&Covariances], references: &[usize]) -
 
 /// The unmixing of `blocks`, in which the `talkers` are heard, each as at its microphone in `references`.
 pub fn fit(layout: Layout, blocks: &[&Block], talkers: &[&Covariances], references: &[usize]) -> Separation {
-    let mut rows = beamformers(layout, talkers, references);
-    let mut stretch = 1;
-    let supported = STRETCHES.iter().filter(|&&(fewest, _)| blocks.len() >= fewest).map(|&(_, stretch)| stretch);
-    for next in supported.skip(usize::from(blocks.len() >= STRETCHES[1].0)) {
-        let view = view(layout, blocks, next);
-        (rows, stretch) = (interpolated(&rows, next / stretch), next);
-        sharpen(&view, &mut rows, &view.covariance(), references, &POOLS_HZ);
+    let (mut rows, mut known) = (beamformers(layout, talkers, references), 1);
+    let supported = WINDOWS.into_iter().filter(|&(_, fewest, _)| blocks.len() >= fewest);
+    for (stretch, _, top_hz) in supported.skip(usize::from(blocks.len() >= WINDOWS[1].1)) {
+        let band = layout.below(top_hz);
+        let view = view(band, blocks, stretch);
+        (rows, known) = (interpolated(&rows, stretch / known), stretch);
+        let mut low = rows.low(view.bins);
+        sharpen(&view, &mut low, references, &POOLS_HZ);
+        // The top of a band is bent by the cut.
+        rows.set_low(&low.low(if band.frame < layout.frame { view.bins - 2 * stretch } else { view.bins }));
     }
-    Separation { rows: interpolated(&rows, BLOCK_LENGTHS / stretch), references: references.to_vec() }
+    Separation { rows: interpolated(&rows, BLOCK_LENGTHS / known), references: references.to_vec() }
 }
 
 /// The bins in half of `hz`: each pool overlaps its neighbours.
@@ -78,31 +83,11 @@ pub fn view(band: Layout, blocks: &[&Block], stretch: usize) -> Spectrogram {
 }
 
 /// Improves `unmixing` by an iteration for each of `pools_hz`, the bandwidth that shares a variance.
-pub fn sharpen(
-    view: &Spectrogram,
-    unmixing: &mut Matrices,
-    covariance: &Matrices,
-    references: &[usize],
-    pools_hz: &[f32],
-) {
+pub fn sharpen(view: &Spectrogram, unmixing: &mut Matrices, references: &[usize], pools_hz: &[f32]) {
     let stretch = (view.bins - 1) / (view.layout.frame / 2);
     for &hz in pools_hz {
         let variances = view.powers(unmixing, pool(view.layout, hz, stretch));
-        project(view, unmixing, covariance, &variances, 2);
-        Paths::new(unmixing, covariance, 1).rescale(unmixing, references);
-    }
-}
-
-/// Iterative projection (Ono 2011): wₖ ← aₖᴴ Vₖ⁻¹, scaled so that wₖ Vₖ wₖᴴ = 1. Taking aₖ as the least-squares
-/// path of output k makes spare microphones a background that is uncorrelated with the outputs (Scheibler and Ono 2019).
-pub fn project(view: &Spectrogram, unmixing: &mut Matrices, covariance: &Matrices, variances: &Powers, sweeps: usize) {
-    let sources: Vec<usize> = (0..unmixing.rows).collect();
-    let inverses = view.layout.map(sources, |source| view.weighted_covariance(variances, source).inverse());
-    for (source, inverse) in (0..sweeps).flat_map(|_| inverses.iter().enumerate()) {
-        let path = Matrices::stack([(&Paths::new(unmixing, covariance, 1).adjoint, source)]);
-        let mut row = path.times(inverse);
-        row.scale_row(0, &inverse_root(row.times_adjoint(&path).entry(0, 0)));
-        unmixing.row_mut(source).copy_from_slice(row.row(0));
+        project(view, unmixing, variances, 2, references);
     }
 }
 
@@ -116,14 +101,13 @@ pub fn interpolated(short: &Matrices, factor: usize) -> Matrices {
     let size = 2 * (short.bins - 1);
     let mut long = Matrices::zeros(short.rows, short.columns, size * factor / 2 + 1);
     let (mut frame, mut block) = (Fft::new(size), Fft::new(size * factor));
+    let weights: Vec<f32> = (0..size / 2).map(|lag| taper(2.0 * lag as f32 / size as f32) / size as f32).collect();
     for (to, from) in long.entries_mut().zip(short.entries()) {
         let taps = frame.inverse_of(from);
         block.signal.fill(0.0);
-        for lag in 0..size / 2 {
-            let weight = taper(2.0 * lag as f32 / size as f32) / size as f32;
-            block.signal[lag] = taps[lag] * weight;
-            block.signal[(size * factor - lag) % (size * factor)] = taps[(size - lag) % size] * weight;
-        }
+        spectrum::add_product(&mut block.signal, taps, &weights);
+        let future = block.signal.iter_mut().rev().zip(taps.iter().rev());
+        future.zip(&weights[1..]).for_each(|((to, tap), weight)| *to = tap * weight);
         to.copy_from_slice(block.forward());
     }
     long

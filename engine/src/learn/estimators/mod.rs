@@ -11,3 +11,4 @@ pub mod iva;
 pub mod mixture;
 pub mod natural_gradient;
 pub mod online;
+mod projection;

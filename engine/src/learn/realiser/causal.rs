@@ -193,6 +193,8 @@ impl Causal {
                     fft.signal.rotate_left(self.delay);
                     entry.copy_from_slice(&fft.forward()[..bins]);
                 }
+                #[allow(unreachable_patterns)]
+                _ => {}
             }
         }
         response

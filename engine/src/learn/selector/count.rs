@@ -15,7 +15,7 @@ use crate::{
 const LEAST_DISTANCE: f32 = 0.42;
 const DISTANCE_POWER: f32 = 0.8;
 /// The factor on it when more tracks than microphones were asked for, so that there are talkers to be found.
-const TOLD: f32 = 0.5;
+const TOLD: f32 = 0.7;
 /// It is also at least a part of the median distance between the classes, or of the greatest once the tracks are full.
 /// Two dense sounds at once can look like a third place between theirs.
 const OF_MEDIAN: f32 = 0.25;
@@ -93,6 +93,10 @@ pub fn update(layout: Layout, mixture: &mut Mixture, window: &[Frame], balance: 
         return Some(Change::Merged { kept: kept.id, dropped: dropped.id });
     }
 
+    // Once every track has a class, a newcomer is rare, and every other step is soon enough.
+    if places.len() >= layout.tracks && (window.last()?.number / SEED_FRAMES) % 2 == 1 {
+        return None;
+    }
     let seed = seed(layout, window, balance, id)?;
     let (newest, least) = (Place::new(layout, &seed, balance), Pairs(Vec::new()).least(layout));
     if places.iter().any(|place| place.distance(&newest) < TRIED_FROM * least) {

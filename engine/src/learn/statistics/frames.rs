@@ -39,6 +39,11 @@ impl Frame {
         &self.spectra[group * channels..][..channels]
     }
 
+    /// The channels that are digitally silent, as when a recorder has not started yet.
+    pub fn silences(&self, channels: usize) -> usize {
+        self.group(1, channels).iter().filter(|&&group| group == Phasors::ZERO).count()
+    }
+
     /// The power in a group of bins, summed over the microphones with their `balance`.
     #[inline(always)]
     pub fn power(&self, group: usize, balance: &[f32]) -> Lanes {
@@ -117,7 +122,8 @@ pub fn vote(layout: Layout, frames: &mut [Frame], first: usize, noise: &Noise, s
         let (mut votes, mut onsets) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups]);
         let (frame, before) = (&frames[index], &frames[index.saturating_sub(1)]);
         // What the other microphones do not hear has no place in the room.
-        let shared = 1.0 - vectorised! { solo.of(&frame.spectra, &noise.balance) };
+        let is_alone = frame.silences(channels) + 1 >= channels;
+        let shared = if is_alone { 0.0 } else { 1.0 - vectorised! { solo.of(&frame.spectra, &noise.balance) } };
         vectorised! {
             for group in 0..groups {
                 hermitian::outer(frame.group(group, channels), &mut outer);

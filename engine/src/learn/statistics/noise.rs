@@ -4,7 +4,7 @@ use super::{frames::Frame, layout::Layout};
 use crate::numerics::{
     Covariances,
     hermitian::{self, TINY},
-    lanes::{self, Lanes, Phasors},
+    lanes::{self, Lanes},
     spectrum::{LANES, vectorised},
 };
 
@@ -106,7 +106,7 @@ impl Noise {
 
 /// The `frames` without those in which a channel that mostly sounds was unplugged, which would be the quietest.
 fn plugged_in(frames: &[Frame], channels: usize) -> Vec<&Frame> {
-    let silences = |frame: &Frame| frame.group(1, channels).iter().filter(|&&group| group == Phasors::ZERO).count();
+    let silences = |frame: &Frame| frame.silences(channels);
     let mut counts: Vec<usize> = frames.iter().map(silences).collect();
     let usual = *counts.select_nth_unstable(frames.len() / 2).1;
     frames.iter().filter(|frame| silences(frame) <= usual).collect()

@@ -147,9 +147,9 @@ impl Convolver {
         for (index, stage) in self.stages.iter_mut().enumerate() {
             let spectra = |voice: usize| match self.voices[voice].as_deref().map(|filter| &*filter.form) {
                 Some(Form::Fir { spectra, .. }) if voice == self.current || self.phase != Phase::Steady => {
-                    spectra[index].as_slice()
+                    Some(&spectra[index])
                 }
-                _ => &[],
+                _ => None,
             };
             stage.advance(self.now, &self.history, std::array::from_fn(spectra));
         }
@@ -222,9 +222,12 @@ impl Convolver {
             }
             Some(Form::Fir { head, spectra }) => {
                 for (channel, taps) in head[source * self.channels..][..self.channels].iter().enumerate() {
+                    let Some(taps) = taps else { continue };
                     correlate(taps, self.history.window(channel, self.now, HEAD - 1, HEAD - 1 + TICK), &mut sum);
                 }
-                for (stage, _) in self.stages.iter().zip(spectra).filter(|(_, spectra)| !spectra.is_empty()) {
+                for (stage, _) in
+                    self.stages.iter().zip(spectra).filter(|(_, spectra)| spectra.sources.contains(&source))
+                {
                     sum.iter_mut().zip(stage.output(voice, source, self.now)).for_each(|(sum, share)| *sum += share);
                 }
             }

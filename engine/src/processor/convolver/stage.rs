@@ -6,7 +6,7 @@ use super::history::History;
 use crate::{
     Config,
     numerics::simd::{Bins, LANES, complex_dot},
-    processor::layout::{Layout, Segment, scatter},
+    processor::layout::{Layout, Segment, Spectra, scatter},
 };
 
 /// The filters that can sound at once: a crossfade needs two.
@@ -98,15 +98,18 @@ impl Stage {
     }
 
     /// Does the work that is due once the frames before `now` have been played. A silent voice has no spectra.
-    pub fn advance(&mut self, now: usize, history: &History, voices: [&[Bins]; VOICES]) {
+    pub fn advance(&mut self, now: usize, history: &History, voices: [Option<&Spectra>; VOICES]) {
         let block = self.segment.block;
         let played = (now.wrapping_sub(1) & (block - 1)) + 1;
-        let sounding = || voices.into_iter().enumerate().filter(|(_, spectra)| !spectra.is_empty());
+        let sounding = || voices.into_iter().enumerate().filter_map(|(voice, spectra)| Some((voice, spectra?)));
         while let Some(&(job, _)) = self.schedule.get(self.next_job).filter(|&&(_, due)| due <= played) {
             match job {
                 Job::Transform { channel } => self.transform(channel, 0, history, now, played),
                 Job::Multiply { group } => sounding().for_each(|(voice, spectra)| self.multiply(group, voice, spectra)),
-                Job::TransformBack { source } => sounding().for_each(|(voice, _)| self.transform_back(voice, source)),
+                Job::TransformBack { source } => {
+                    let voices = sounding().filter(|(_, spectra)| spectra.sources.contains(&source));
+                    voices.for_each(|(voice, _)| self.transform_back(voice, source));
+                }
             }
             self.next_job += 1;
         }
@@ -144,12 +147,13 @@ impl Stage {
         scatter(&self.spectrum, groups.step_by(self.slots * self.channels));
     }
 
-    fn multiply(&mut self, group: usize, voice: usize, spectra: &[Bins]) {
+    fn multiply(&mut self, group: usize, voice: usize, spectra: &Spectra) {
         let (groups, ring) = (self.segment.groups(), self.slots * self.channels);
         let (older, newer) = self.inputs[group * ring..][..ring].split_at(self.newest * self.channels);
-        let per_source = spectra.len() / (groups * self.sources);
-        for source in 0..self.sources {
-            let filter = &spectra[(group * self.sources + source) * per_source..][..per_source];
+        let rows = spectra.sources.len();
+        let per_source = spectra.bins.len() / (groups * rows).max(1);
+        for (row, source) in spectra.sources.iter().enumerate() {
+            let filter = &spectra.bins[(group * rows + row) * per_source..][..per_source];
             let sum = &mut self.sums[(voice * self.sources + source) * groups + group];
             *sum = Bins::default();
             complex_dot(filter, newer, sum);
