@@ -2,7 +2,7 @@
 
 mod choices;
 
-use std::ops::RangeInclusive;
+use std::{borrow::Cow, ops::RangeInclusive};
 
 pub use choices::{Contrast, Method, Orthogonalisation, UnknownName};
 
@@ -25,7 +25,7 @@ const USUAL_LATENCY_MS: usize = 10;
 /// The settings of one run. Start from [`Config::new`] and change what you need.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
-    /// Microphones per input frame.
+    /// Microphones per input frame. One is enough where [`Config::cleans`].
     pub channels: usize,
     /// Sources per output frame: at least one. More than `channels`, up to 16, take the Wiener stage.
     pub sources: usize,
@@ -80,15 +80,34 @@ impl Config {
         self.channels + self.playback
     }
 
+    /// The microphones of these interleaved input frames, without the playback channels.
+    pub fn microphones<'a>(&self, frames: &'a [f32]) -> Cow<'a, [f32]> {
+        match self.playback {
+            0 => frames.into(),
+            _ => frames.chunks_exact(self.inputs()).flat_map(|frame| &frame[..self.channels]).copied().collect(),
+        }
+    }
+
     /// Whether anything is predicted and taken out of the microphones before they are separated.
     pub fn cleans(&self) -> bool {
         self.dereverb || self.playback > 0
     }
 
-    /// The frames by which the output lags the input. Fixed for a run; zero for a gains-only method.
+    /// What to tell the user after a run in which the echo or the reverberation was never found.
+    pub fn unneeded_cleaning(&self, found_echo: bool, found_reverberation: bool) -> impl Iterator<Item = String> {
+        let echo = "no echo of the playback was found in the microphones, up to 500 ms after it, so none was taken out";
+        let reverberation = "the sound was too dry or too short for any reverberation to be taken out";
+        let notes = [(self.playback > 0 && !found_echo, echo), (self.dereverb && !found_reverberation, reverberation)];
+        notes.into_iter().filter(|note| note.0).map(|note| note.1.into())
+    }
+
+    /// The frames by which the output lags the input. Fixed for a run; zero for a gains-only method or one microphone.
     pub fn delay_frames(&self) -> usize {
+        if self.channels < 2 || !self.method.uses_firs() {
+            return 0;
+        }
         // The margin keeps a latency that was worked out from a frame count from rounding down a whole frame.
-        if self.method.uses_firs() { (self.latency_ms * f64::from(self.rate) / 1000.0 + 1e-6) as usize } else { 0 }
+        (self.latency_ms * f64::from(self.rate) / 1000.0 + 1e-6) as usize
     }
 
     /// The frames between the Wiener stage's updates; it delays by two such hops. Zero if there is no such stage: with
@@ -118,8 +137,12 @@ impl Config {
 
     /// As [`Config::validate`], for a finished recording, whose Wiener stage does not depend on the latency.
     pub fn validate_offline(&self) -> Result<(), ConfigError> {
-        if !CHANNELS.contains(&self.channels) {
+        if !(CHANNELS.contains(&self.channels) || self.channels == 1 && self.cleans()) {
             Err(ConfigError::Channels(self.channels))
+        } else if self.playback > MAX_PLAYBACK {
+            Err(ConfigError::Playback(self.playback))
+        } else if self.channels == 1 && self.sources != 1 {
+            Err(ConfigError::OneMicrophone(self.sources))
         } else if !(1..=*CHANNELS.end()).contains(&self.sources) {
             Err(ConfigError::Sources { sources: self.sources, channels: self.channels })
         } else if !RATES.contains(&self.rate) {
@@ -167,6 +190,12 @@ pub enum ConfigError {
     /// The channel count is outside [`CHANNELS`].
     #[error("separation takes {min} to {max} channels, one per microphone, but there are {0}", min = CHANNELS.start(), max = CHANNELS.end())]
     Channels(usize),
+    /// There are more than [`MAX_PLAYBACK`] playback channels.
+    #[error("the echo of up to {MAX_PLAYBACK} playback channels can be taken out, but there are {0}")]
+    Playback(usize),
+    /// There is one microphone, and another number of sources.
+    #[error("one microphone gives one source, not {0}; separation takes two or more")]
+    OneMicrophone(usize),
     /// There are no sources, or more than the engine takes.
     #[error("{channels} microphones can give 1 to {max} sources, not {sources}", max = CHANNELS.end())]
     Sources {

@@ -1,11 +1,14 @@
-//! Removes the late echo of one track in another, as when a guest on a call listens without headphones.
+//! Predicts sound that comes too late for a separating filter, and subtracts it.
 //!
-//! Such an echo comes too late for a separating filter, and it goes one way only. [`find`] looks for it, and [`remove`]
-//! predicts it from the track that it came from and subtracts it. Separation then deals with any other bleed.
+//! The echo of the playback and late reverberation are settings of a run: [`Config::playback`](crate::Config::playback)
+//! and [`Config::dereverb`](crate::Config::dereverb). The late echo of one track in another, as when a guest on a call
+//! listens without headphones, goes one way only. [`find`] looks for it, and [`remove`] predicts it from the track that
+//! it came from and subtracts it. Separation then deals with any other bleed.
 
 mod cancel;
 mod detect;
 mod path;
+pub(crate) mod prediction;
 
 use std::io;
 

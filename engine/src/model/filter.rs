@@ -5,7 +5,7 @@ use std::fmt;
 use nalgebra::DMatrix;
 use serde::Serialize;
 
-use super::{Fir, Spatial};
+use super::{Cleaned, Fir, Prediction, Spatial};
 
 /// An unmixing filter, with a row per source and a column per microphone.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,8 @@ pub enum Filter {
     Fir(Fir),
     /// FIRs, and then a Wiener filter that changes from moment to moment with who is speaking.
     TwoStage(TwoStage),
+    /// One of the others, after an echo or reverberation has been taken out. A learner neither gets nor gives this.
+    Cleaned(Box<Cleaned>),
 }
 
 impl Filter {
@@ -24,27 +26,51 @@ impl Filter {
         Self::Gains(DMatrix::identity(sources, channels))
     }
 
+    /// What separates the microphones, without anything that is first taken out of them.
+    pub fn unmixing(&self) -> &Self {
+        if let Self::Cleaned(cleaned) = self { &cleaned.unmixing } else { self }
+    }
+
+    /// This unmixing, after `prediction`.
+    pub(crate) fn after(self, prediction: Prediction) -> Self {
+        match prediction == Prediction::default() {
+            true => self,
+            false => Self::Cleaned(Box::new(Cleaned { prediction, unmixing: self })),
+        }
+    }
+
+    /// The reverse of [`Filter::after`].
+    pub(crate) fn into_parts(self) -> (Prediction, Self) {
+        match self {
+            Self::Cleaned(cleaned) => (cleaned.prediction, cleaned.unmixing),
+            unmixing => (Prediction::default(), unmixing),
+        }
+    }
+
     /// The number of outputs.
     pub fn sources(&self) -> usize {
         match self {
             Self::Gains(gains) => gains.nrows(),
             Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.sources(),
+            Self::Cleaned(cleaned) => cleaned.unmixing.sources(),
         }
     }
 
-    /// The number of inputs.
+    /// The number of microphones.
     pub fn channels(&self) -> usize {
         match self {
             Self::Gains(gains) => gains.ncols(),
             Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.channels(),
+            Self::Cleaned(cleaned) => cleaned.unmixing.channels(),
         }
     }
 
-    /// The length of each FIR, in frames; zero for gains.
+    /// The length of each FIR of the unmixing, in frames; zero for gains.
     pub fn taps(&self) -> usize {
         match self {
             Self::Gains(_) => 0,
             Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => fir.taps(),
+            Self::Cleaned(cleaned) => cleaned.unmixing.taps(),
         }
     }
 
@@ -53,6 +79,7 @@ impl Filter {
         match self {
             Self::Gains(_) => None,
             Self::Fir(fir) | Self::TwoStage(TwoStage { fir, .. }) => Some(fir),
+            Self::Cleaned(cleaned) => cleaned.unmixing.fir_mut(),
         }
     }
 
@@ -61,13 +88,13 @@ impl Filter {
         match self {
             Self::Gains(gains) if gains.is_identity(0.0) => Model::PassThrough,
             Self::Gains(_) => Model::Gains,
-            Self::Fir(_) | Self::TwoStage(_) => Model::Fir,
+            Self::Fir(_) | Self::TwoStage(_) | Self::Cleaned(_) => Model::Fir,
         }
     }
 
     /// Whether more talkers have been heard than there are tracks, so that some must share one.
     pub fn has_more_talkers_than_tracks(&self) -> bool {
-        matches!(self, Self::TwoStage(stages) if stages.spatial.has_more_talkers_than_tracks())
+        matches!(self.unmixing(), Self::TwoStage(stages) if stages.spatial.has_more_talkers_than_tracks())
     }
 
     /// The filter whose output k is this one's output `order[k]`.
@@ -80,6 +107,7 @@ impl Filter {
                 fir_delay_frames: *fir_delay_frames,
                 spatial: spatial.reordered(order),
             }),
+            Self::Cleaned(cleaned) => cleaned.unmixing.reordered(order).after(cleaned.prediction.clone()),
         }
     }
 
@@ -89,6 +117,7 @@ impl Filter {
             Self::Gains(gains) => all_finite(gains.as_slice()),
             Self::Fir(fir) => all_finite(fir.coefficients()),
             Self::TwoStage(stages) => all_finite(stages.fir.coefficients()) && stages.spatial.is_finite(),
+            Self::Cleaned(cleaned) => cleaned.prediction.is_finite() && cleaned.unmixing.is_finite(),
         }
     }
 }

@@ -8,12 +8,12 @@ use std::{
 
 use nalgebra::DMatrix;
 
-use super::{Filter, Fir, Spatial, TwoStage};
+use super::{Cleaned, Delay, EchoPath, Filter, Fir, Prediction, Spatial, TwoStage, budget::MAX_ECHO_DELAY_MS};
 use crate::{Config, Method};
 
 const MAGIC: &[u8; 8] = b"UNBRAID\x1a";
-/// The latest version. Only a filter with a Wiener stage needs it, so the others are written as version 1.
-const VERSION: u32 = 2;
+/// The latest version. Each filter is written in the lowest that holds it: 2 adds the Wiener stage, and 3 a prediction.
+const VERSION: u32 = 3;
 /// The most coefficients in a file: what 16×16 filters need at the longest delay and the highest rate, rounded up.
 const MAX_COEFFICIENTS: u64 = 1 << 24;
 /// The most bytes of spatial model in a file.
@@ -42,10 +42,15 @@ impl SavedFilter {
     }
 
     /// Returns `config` with this filter's delay and number of sources, if the filter suits its other settings.
-    /// A plain FIR has the whole delay, so it makes them [`Config::linear`].
+    /// A plain FIR has the whole delay, so it makes them [`Config::linear`], and a filter that dereverberates sets
+    /// [`Config::dereverb`].
     pub fn adopt(&self, config: &Config) -> Result<Config, MismatchError> {
+        let cleaned = if let Filter::Cleaned(cleaned) = &self.filter { Some(&**cleaned) } else { None };
+        let playback = cleaned.map_or(0, Cleaned::playback);
         if self.filter.channels() != config.channels {
             Err(MismatchError::Channels { saved: self.filter.channels(), input: config.channels })
+        } else if playback > 0 && playback != config.playback {
+            Err(MismatchError::Playback { saved: playback, input: config.playback })
         } else if self.rate != config.rate {
             Err(MismatchError::Rate { saved: self.rate, input: config.rate })
         } else if self.filter.taps() > 0 && !config.method.uses_firs() {
@@ -53,15 +58,23 @@ impl SavedFilter {
         } else if self.filter.sources() > config.channels && (config.linear || !config.method.uses_firs()) {
             Err(MismatchError::Linear { sources: self.filter.sources(), channels: config.channels })
         } else {
-            let linear = config.linear || matches!(self.filter, Filter::Fir(_));
-            Ok(Config { sources: self.filter.sources(), latency_ms: self.latency_ms(), linear, ..config.clone() })
+            let linear = config.linear || matches!(self.filter.unmixing(), Filter::Fir(_));
+            let dereverb = config.dereverb || cleaned.is_some_and(Cleaned::dereverberates);
+            Ok(Config {
+                sources: self.filter.sources(),
+                latency_ms: self.latency_ms(),
+                linear,
+                dereverb,
+                ..config.clone()
+            })
         }
     }
 
     /// The filter as impulse responses, with the delay in them. Gains become one delayed tap each, and a Wiener
-    /// stage, which has no fixed response, only its delay.
+    /// stage, which has no fixed response, only its delay. They take out reverberation, but no echo of the playback.
     pub fn impulse_responses(&self) -> Fir {
         match &self.filter {
+            Filter::Cleaned(cleaned) => cleaned.prediction.folded_into(self.unmixing().impulse_responses()),
             Filter::Fir(fir) => fir.clone(),
             Filter::TwoStage(stages) => stages.linear(self.delay_frames),
             Filter::Gains(gains) => {
@@ -76,24 +89,44 @@ impl SavedFilter {
 
     /// The contents of a filter file.
     pub fn to_bytes(&self) -> Vec<u8> {
+        if let Filter::Cleaned(cleaned) = &self.filter {
+            return self.bytes_with(cleaned);
+        }
         let (sources, channels) = (self.filter.sources(), self.filter.channels());
         let mut words = vec![1, self.rate as usize, channels, sources, self.delay_frames, self.filter.taps()];
         let mut spatial = Vec::new();
         if let Filter::TwoStage(stages) = &self.filter {
-            (words[0], spatial) = (VERSION as usize, stages.spatial.to_bytes());
+            (words[0], spatial) = (2, stages.spatial.to_bytes());
             words.extend([stages.fir_delay_frames, spatial.len()]);
         }
-        let mut bytes = MAGIC.to_vec();
-        bytes.extend(words.into_iter().flat_map(|word| (word as u32).to_le_bytes()));
+        let mut bytes = header(&words);
         for entry in entries(sources, channels) {
             let coefficients = match &self.filter {
                 Filter::Gains(gains) => std::slice::from_ref(&gains[entry]),
                 Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => fir.response(entry.0, entry.1),
+                Filter::Cleaned(_) => unreachable!("it was written above"),
             };
             bytes.extend(coefficients.iter().flat_map(|value| value.to_le_bytes()));
         }
         bytes.extend(spatial);
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    fn unmixing(&self) -> Self {
+        Self { filter: self.filter.unmixing().clone(), ..*self }
+    }
+
+    /// Version 3: the prediction, and then the whole file of the unmixing. The drift is left out, as it is one run's.
+    fn bytes_with(&self, cleaned: &Cleaned) -> Vec<u8> {
+        let Prediction { echo, reverberation } = &cleaned.prediction;
+        let firs = [echo.as_ref().map(|path| &path.fir), reverberation.as_ref()];
+        let [echo_taps, late_taps] = firs.map(|fir| fir.map_or(0, Fir::taps));
+        let mut bytes = header(&[3, self.filter.channels(), cleaned.playback(), echo_taps, late_taps]);
+        bytes.extend(echo.as_ref().map_or(0.0, |path| path.delay.frames).to_le_bytes());
+        bytes.extend(firs.into_iter().flatten().flat_map(Fir::coefficients).flat_map(|value| value.to_le_bytes()));
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes.extend(self.unmixing().to_bytes());
         bytes
     }
 
@@ -113,17 +146,31 @@ impl SavedFilter {
         Self::read(File::open(path)?)
     }
 
-    /// Reads the contents of a filter file. Whatever its header claims, no more than 320 MiB are read.
+    /// Reads the contents of a filter file. Whatever its header claims, no more than 384 MiB are read.
     pub fn read(mut reader: impl Read) -> Result<Self, LoadError> {
-        let mut bytes = Vec::new();
-        reader.by_ref().take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
-        if bytes != MAGIC {
-            return Err(LoadError::NotAFilter);
+        let (version, bytes) = read_version(&mut reader)?;
+        if version < 3 {
+            return Self::read_unmixing(reader, version, bytes);
         }
-        let [version] = read_words(&mut reader, &mut bytes)?;
-        if !(1..=VERSION as usize).contains(&version) {
-            return Err(LoadError::Version(version as u32));
+        let prediction = read_prediction(&mut reader, bytes)?;
+        let (version, bytes) = match read_version(&mut reader) {
+            Ok((version @ ..3, bytes)) => (version, bytes),
+            Err(error @ LoadError::Io(_)) => return Err(error),
+            _ => return Err(LoadError::Damaged("no unmixing follows its prediction")),
+        };
+        let Self { filter, rate, delay_frames } = Self::read_unmixing(reader, version, bytes)?;
+        let (playback, delay) =
+            prediction.echo.as_ref().map_or((0, 0.0), |path| (path.fir.channels(), path.delay.frames));
+        let config = Config { playback, dereverb: true, ..Config::new(filter.channels(), rate) };
+        let delays = 0.0..=(MAX_ECHO_DELAY_MS * rate as usize / 1000) as f64;
+        if !(prediction.suits(&config) && prediction.is_finite() && delays.contains(&delay)) {
+            return Err(LoadError::Damaged("its prediction is malformed"));
         }
+        Ok(Self { filter: filter.after(prediction), rate, delay_frames })
+    }
+
+    /// Reads what follows the first `bytes` of version 1 or 2.
+    fn read_unmixing(mut reader: impl Read, version: usize, mut bytes: Vec<u8>) -> Result<Self, LoadError> {
         let [rate, channels, sources, delay_frames, taps] = read_words(&mut reader, &mut bytes)?;
         let (rate, has_two_stages) = (rate as u32, version > 1);
         let [fir_delay_frames, spatial_bytes] =
@@ -131,7 +178,7 @@ impl SavedFilter {
         let count = (channels as u64 * sources as u64).saturating_mul(taps.max(1) as u64);
         let latency_ms = delay_frames as f64 * 1000.0 / f64::from(rate);
         let linear = !has_two_stages && taps > 0;
-        if (Config { sources, latency_ms, linear, ..Config::new(channels, rate) }).validate().is_err()
+        if (Config { sources, latency_ms, linear, dereverb: true, ..Config::new(channels, rate) }).validate().is_err()
             || count > MAX_COEFFICIENTS
             || spatial_bytes > MAX_SPATIAL_BYTES
             || (has_two_stages && (taps == 0 || fir_delay_frames >= delay_frames))
@@ -142,22 +189,13 @@ impl SavedFilter {
         // One byte more than there should be shows a file that is too long.
         let (header_bytes, body_bytes) = (bytes.len(), 4 * count as usize + spatial_bytes);
         reader.take(body_bytes as u64 + 5).read_to_end(&mut bytes)?;
-        let (contents, checksum) = (bytes.split_at_checked(header_bytes + body_bytes))
-            .filter(|(_, checksum)| checksum.len() == 4)
-            .ok_or(LoadError::Damaged("its length is not what its header says"))?;
-        if checksum != crc32fast::hash(contents).to_le_bytes() {
-            return Err(LoadError::Damaged("its checksum is wrong"));
-        }
-
-        let (values, spatial) = contents[header_bytes..].split_at(4 * count as usize);
-        let mut values = values.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word));
+        let (values, spatial) =
+            checked(&bytes, header_bytes + body_bytes)?[header_bytes..].split_at(4 * count as usize);
+        let mut values = floats(values);
         let filter = if taps == 0 {
             Filter::Gains(DMatrix::from_row_iterator(sources, channels, values))
         } else {
-            let mut fir = Fir::zeros(sources, channels, taps);
-            for (source, channel) in entries(sources, channels) {
-                fir.response_mut(source, channel).iter_mut().zip(&mut values).for_each(|(tap, value)| *tap = value);
-            }
+            let fir = fir_from(&mut values, sources, channels, taps);
             if has_two_stages {
                 let spatial = Spatial::from_bytes(spatial, channels, sources, rate);
                 let spatial = spatial.ok_or(LoadError::Damaged("its model of the talkers is malformed"))?;
@@ -171,6 +209,65 @@ impl SavedFilter {
         }
         Ok(Self { filter, rate, delay_frames })
     }
+}
+
+fn header(words: &[usize]) -> Vec<u8> {
+    MAGIC.iter().copied().chain(words.iter().flat_map(|&word| (word as u32).to_le_bytes())).collect()
+}
+
+/// The version of the file that begins here, and the bytes that were read for it.
+fn read_version(reader: &mut impl Read) -> Result<(usize, Vec<u8>), LoadError> {
+    let mut bytes = Vec::new();
+    reader.take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    if bytes != MAGIC {
+        return Err(LoadError::NotAFilter);
+    }
+    match read_words(reader, &mut bytes)? {
+        [version] if (1..=VERSION as usize).contains(&version) => Ok((version, bytes)),
+        [version] => Err(LoadError::Version(version as u32)),
+    }
+}
+
+/// Reads what follows the first `bytes` of version 3, up to the unmixing.
+fn read_prediction(reader: &mut impl Read, mut bytes: Vec<u8>) -> Result<Prediction, LoadError> {
+    let [channels, playback, echo_taps, late_taps, low, high] = read_words(reader, &mut bytes)?;
+    let config = Config { playback, dereverb: true, ..Config::new(channels, *crate::RATES.start()) };
+    let count = config
+        .validate()
+        .map(|()| channels as u64 * (playback as u64 * echo_taps as u64 + channels as u64 * late_taps as u64));
+    let Ok(count @ 1..=MAX_COEFFICIENTS) = count else {
+        return Err(LoadError::Damaged("its header gives impossible sizes"));
+    };
+    let header_bytes = bytes.len();
+    reader.take(4 * count + 4).read_to_end(&mut bytes)?;
+    let mut values = floats(&checked(&bytes, header_bytes + 4 * count as usize)?[header_bytes..]);
+    let mut fir = |inputs, taps| (inputs > 0 && taps > 0).then(|| fir_from(&mut values, channels, inputs, taps));
+    let delay = Delay { frames: f64::from_bits((high as u64) << 32 | low as u64), drift: 0.0 };
+    let echo = fir(playback, echo_taps).map(|fir| EchoPath { delay, fir });
+    Ok(Prediction { echo, reverberation: fir(channels, late_taps) })
+}
+
+/// The first `length` of `bytes`, if their checksum and nothing else follows them.
+fn checked(bytes: &[u8], length: usize) -> Result<&[u8], LoadError> {
+    let (contents, checksum) = (bytes.split_at_checked(length))
+        .filter(|(_, checksum)| checksum.len() == 4)
+        .ok_or(LoadError::Damaged("its length is not what its header says"))?;
+    if checksum != crc32fast::hash(contents).to_le_bytes() {
+        return Err(LoadError::Damaged("its checksum is wrong"));
+    }
+    Ok(contents)
+}
+
+fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word))
+}
+
+fn fir_from(values: &mut impl Iterator<Item = f32>, sources: usize, channels: usize, taps: usize) -> Fir {
+    let mut fir = Fir::zeros(sources, channels, taps);
+    for (source, channel) in entries(sources, channels) {
+        fir.response_mut(source, channel).iter_mut().zip(&mut *values).for_each(|(tap, value)| *tap = value);
+    }
+    fir
 }
 
 /// Reads the next words of a header, and adds their bytes to `bytes`.
@@ -215,6 +312,14 @@ pub enum MismatchError {
         /// The filter's microphones.
         saved: usize,
         /// The run's microphones.
+        input: usize,
+    },
+    /// It takes out the echo of another number of playback channels.
+    #[error("it takes out the echo of {saved} playback channels, but the run has {input}; name them with --playback")]
+    Playback {
+        /// The filter's playback channels.
+        saved: usize,
+        /// The run's playback channels.
         input: usize,
     },
     /// It was learnt at another sample rate.

@@ -1,14 +1,18 @@
 //! The best result for a finished recording, from its first frame.
 
+mod cleaning;
 mod gains;
 mod render;
 mod room;
+mod spool;
 mod wiener;
 
-use std::io;
+use std::{env, io, path::Path};
+
+pub use spool::Spool;
 
 use crate::{
-    Config, ConfigError, Ducker, Filter, Method, Model,
+    Config, ConfigError, Ducker, EchoStatus, Filter, Method, Model,
     learn::{selector::mixing::Mixing, statistics::phase::Phase},
     sanitize,
 };
@@ -70,6 +74,10 @@ pub struct Summary {
     pub model: Model,
     /// The frames at which the mixing was found to change.
     pub changes: Vec<usize>,
+    /// The last echo of the playback that was taken out.
+    pub echo: Option<EchoStatus>,
+    /// Whether late reverberation was taken out.
+    pub dereverberated: bool,
     /// What the user should be told, such as that the recording was too short to learn from.
     pub notes: Vec<String>,
     /// If asked for, a causal filter for the end of the recording, with the delay of the settings.
@@ -88,22 +96,49 @@ pub enum SeparateError {
 }
 
 /// Separates a whole recording in bounded memory. The output has the input's length and is aligned with it.
+///
+/// Its frames have [`Config::inputs`] samples. Where [`Config::cleans`], working copies go to the temporary folder.
 pub fn separate(
     config: &Config,
     recording: &dyn Recording,
     sink: &mut dyn Sink,
     fit_causal_filter: bool,
 ) -> Result<Summary, SeparateError> {
+    separate_in(config, recording, sink, fit_causal_filter, &env::temp_dir())
+}
+
+/// As [`separate`], with any working copies in `scratch`.
+pub(crate) fn separate_in(
+    config: &Config,
+    recording: &dyn Recording,
+    sink: &mut dyn Sink,
+    fit_causal_filter: bool,
+    scratch: &Path,
+) -> Result<Summary, SeparateError> {
     config.validate_offline()?;
     let sink = &mut Ducked { sink, ducker: config.duck.then(|| Ducker::new(config.sources, config.rate)) };
+    let summary = match config.cleans() {
+        true => cleaning::separate(config, recording, sink, fit_causal_filter, scratch)?,
+        false => separate_microphones(config, recording, sink, fit_causal_filter)?,
+    };
+    Ok(Summary { filter: summary.filter.filter(|_| fit_causal_filter), ..summary })
+}
+
+/// Separates a recording of the microphones alone.
+fn separate_microphones(
+    config: &Config,
+    recording: &dyn Recording,
+    sink: &mut dyn Sink,
+    fit_causal_filter: bool,
+) -> io::Result<Summary> {
+    let config = &Config { dereverb: false, playback: 0, ..config.clone() };
     let is_room = config.method == Method::Iva
         || config.sources > config.channels
         || config.method == Method::Auto && is_room(config, recording)?;
-    let summary = match is_room {
-        true => room::separate(config, recording, sink, fit_causal_filter)?,
-        false => gains::separate(config, recording, sink)?,
-    };
-    Ok(Summary { filter: summary.filter.filter(|_| fit_causal_filter), ..summary })
+    match is_room {
+        true => room::separate(config, recording, sink, fit_causal_filter),
+        false => gains::separate(config, recording, sink),
+    }
 }
 
 /// Whether the recording may have delays between its channels. FIR filters do fairly well on a mixer too.
@@ -117,7 +152,12 @@ fn is_room(config: &Config, recording: &dyn Recording) -> io::Result<bool> {
 }
 
 /// `frames` interleaved, finite frames from `start` on, with silence before and after the recording.
-fn read_padded(recording: &dyn Recording, channels: usize, start: isize, frames: usize) -> io::Result<Vec<f32>> {
+pub(crate) fn read_padded(
+    recording: &dyn Recording,
+    channels: usize,
+    start: isize,
+    frames: usize,
+) -> io::Result<Vec<f32>> {
     let mut samples = vec![0.0; frames * channels];
     let [first, end] = [start, start + frames as isize].map(|frame| frame.clamp(0, recording.frames() as isize));
     if first < end {

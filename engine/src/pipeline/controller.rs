@@ -102,8 +102,7 @@ impl Controller {
             (status.microphones, status.sources) = (meters.microphones(), meters.sources());
         }
         status.sources.iter_mut().zip(routing.muted).for_each(|(source, muted)| source.muted = muted);
-        let publisher = shared.publisher.lock();
-        Status { model: publisher.model(), taps: publisher.taps(), frozen: publisher.is_frozen(), ..status }
+        shared.publisher.lock().describe(status)
     }
 
     /// The totals so far. They are complete after [`Controller::stop`].

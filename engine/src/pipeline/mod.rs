@@ -31,7 +31,7 @@ pub use ends::{Input, Output};
 pub use event::Event;
 pub use setup::{Setup, SetupError};
 pub use statistics::{Lost, Percentiles, Statistics, Timing};
-pub use status::{Level, SourceStatus, Status};
+pub use status::{EchoStatus, Level, SourceStatus, Status};
 pub use stream::Stream;
 pub use tap::{Tap, TapBlock};
 pub use threads::{Pipeline, start, start_with};

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::{Config, ConfigError, Filter, FilterError, Layout, learn::Learner, max_fir_taps};
+use crate::{Config, ConfigError, Filter, FilterError, Layout, Prediction, learn::Learner, max_fir_taps};
 
 /// What a run starts from, if not from nothing.
 #[derive(Default)]
@@ -16,13 +16,19 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Checks the settings, and returns the run's layout and its first filter.
+    /// Checks the settings, and returns the run's layout and its first filter. Only the unmixing is left in `self`.
     ///
     /// A plain FIR makes the run linear, so that what is learnt next is of its kind. In a linear run, a filter with two
     /// stages gives up the second.
-    pub(super) fn first_filter(&mut self, config: &Config) -> Result<(Layout, Filter), SetupError> {
+    pub(super) fn first_filter(&mut self, config: &Config) -> Result<(Layout, Prediction, Filter), SetupError> {
+        let (prediction, unmixing) = self.filter.take().map(Filter::into_parts).unzip();
+        let prediction = prediction.unwrap_or_default();
+        self.filter = unmixing;
         let config = &Config { linear: config.linear || matches!(self.filter, Some(Filter::Fir(_))), ..config.clone() };
         config.validate()?;
+        if !prediction.suits(config) {
+            return Err(FilterError::Prediction.into());
+        }
         if let Some(Filter::TwoStage(stages)) = &self.filter
             && config.linear
         {
@@ -34,7 +40,7 @@ impl Setup {
         let filter = self.filter.clone().unwrap_or_else(|| Filter::pass_through(config.sources, config.channels));
         // A saved filter stays usable even if it was made under a larger budget than today's.
         let max_taps = if config.method.uses_firs() { max_fir_taps(config).max(filter.taps()) } else { 0 };
-        Ok((Layout::with_max_taps(config, max_taps), filter))
+        Ok((Layout::with_max_taps(config, max_taps), prediction, filter))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Config, Model, learn::State};
+use crate::{Config, EchoPath, Model, learn::State};
 
 /// A run at one moment: all that a display or a script needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -15,6 +15,10 @@ pub struct Status {
     pub model: Model,
     /// The length of its FIRs, in frames; zero for gains.
     pub taps: usize,
+    /// Whether late reverberation is being taken out. With a dry voice it is not.
+    pub dereverberating: bool,
+    /// The echo of the playback, if one is being taken out.
+    pub echo: Option<EchoStatus>,
     /// Whether the filter is kept as it is.
     pub frozen: bool,
     /// Whether the raw microphones are played in place of the sources.
@@ -43,6 +47,27 @@ impl Status {
         let (rate, delay_frames) = (f64::from(config.rate), config.delay_frames());
         let delay_ms = delay_frames as f64 * 1000.0 / rate;
         Self { seconds: frames as f64 / rate, delay_frames, delay_ms, ..Self::default() }
+    }
+}
+
+/// The echo of the playback channels.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct EchoStatus {
+    /// From the playback to the strongest part of its echo, in milliseconds.
+    pub delay_ms: f64,
+    /// How fast that delay grows, in parts per million.
+    pub drift_ppm: f64,
+}
+
+impl EchoStatus {
+    pub(crate) fn of(path: &EchoPath, rate: u32) -> Self {
+        let (fir, mut peak) = (&path.fir, (0, 0.0));
+        for entry in 0..fir.sources() * fir.channels() {
+            let taps = fir.response(entry / fir.channels(), entry % fir.channels()).iter().map(|tap| tap.abs());
+            peak = taps.enumerate().fold(peak, |peak, tap| if tap.1 > peak.1 { tap } else { peak });
+        }
+        let delay_ms = (path.delay.frames + peak.0 as f64) * 1000.0 / f64::from(rate);
+        Self { delay_ms, drift_ppm: path.delay.drift * 1e6 }
     }
 }
 

@@ -66,15 +66,16 @@ impl Stream {
         self.config.delay_frames()
     }
 
-    /// Turns interleaved frames of microphones into as many frames of sources, which lag by the delay.
+    /// Turns interleaved frames of microphones, with any playback after them, into as many frames of sources, which lag
+    /// by the delay.
     ///
     /// # Panics
     /// If the slices do not hold the same whole number of frames.
     pub fn process(&mut self, mut input: &[f32], mut output: &mut [f32]) {
-        let Config { channels, sources, .. } = self.config;
+        let (channels, sources) = (self.config.inputs(), self.config.sources);
         assert!(
             input.len().is_multiple_of(channels) && input.len() / channels * sources == output.len(),
-            "{} samples of {channels} microphones cannot become {} samples of {sources} sources",
+            "{} samples of {channels} channels cannot become {} samples of {sources} sources",
             input.len(),
             output.len(),
         );
@@ -96,7 +97,7 @@ impl Stream {
 
     /// Appends the frames that the delay held back, so that the aligned output has the input's length. Call it once.
     pub fn finish(&mut self, output: &mut Vec<f32>) {
-        let silence = vec![0.0; self.delay_frames() * self.config.channels];
+        let silence = vec![0.0; self.delay_frames() * self.config.inputs()];
         self.append_aligned(&silence, output, |stream, input, output| {
             stream.processor.process_interleaved(input, output)
         });
@@ -107,15 +108,12 @@ impl Stream {
     /// The run as of the last frame.
     pub fn status(&self) -> Status {
         let publisher = self.trainer.publisher.lock();
-        Status {
+        publisher.describe(Status {
             state: if publisher.is_frozen() { State::Settled } else { self.trainer.state() },
-            model: publisher.model(),
-            taps: publisher.taps(),
-            frozen: publisher.is_frozen(),
             microphones: self.meters.microphones(),
             sources: self.meters.sources(),
             ..Status::new(&self.config, self.frames)
-        }
+        })
     }
 
     /// What has happened since the last call, oldest first.
@@ -129,13 +127,18 @@ impl Stream {
         self.meters.take_turns()
     }
 
+    /// As [`Trainer::dereverberate`].
+    pub fn dereverberate(&mut self, on: bool) {
+        self.trainer.dereverberate(on);
+    }
+
     /// The latest filter.
     pub fn filter(&self) -> Filter {
         self.trainer.filter()
     }
 
     fn append_aligned(&mut self, input: &[f32], output: &mut Vec<f32>, process: fn(&mut Self, &[f32], &mut [f32])) {
-        let (start, frames, sources) = (output.len(), input.len() / self.config.channels, self.config.sources);
+        let (start, frames, sources) = (output.len(), input.len() / self.config.inputs(), self.config.sources);
         output.resize(start + frames * sources, 0.0);
         process(self, input, &mut output[start..]);
         output.drain(start..start + self.lead_in.take(frames) * sources);
@@ -145,8 +148,9 @@ impl Stream {
         raw.clone_into(&mut self.clean);
         sanitize(&mut self.clean);
         self.processor.process_interleaved(&self.clean, separated);
-        flush_denormals(|| self.meters.observe(&self.clean, separated, &mut self.processor));
-        self.trainer.events.send_faults(self.watch.observe(&self.clean));
+        let microphones = self.config.microphones(&self.clean);
+        flush_denormals(|| self.meters.observe(&microphones, separated, &mut self.processor));
+        self.trainer.events.send_faults(self.watch.observe(&microphones));
         self.trainer.learn(&self.clean);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Layout, Prepared, Unmixer};
+use super::{Layout, Prepared, Unmixer, cleaner::Cleaner};
 use crate::Config;
 
 /// The most frames of planar audio that are interleaved at a time: few enough to stay in the cache.
@@ -25,10 +25,17 @@ pub struct Processor {
 }
 
 impl Processor {
-    pub(crate) fn new(layout: &Layout, first: Arc<Prepared>, latest: triple_buffer::Output<Slot>) -> Self {
+    pub(crate) fn new(
+        layout: &Layout,
+        first: Arc<Prepared>,
+        latest: triple_buffer::Output<Slot>,
+        cleaner: Option<Cleaner>,
+    ) -> Self {
         let config = layout.config().clone();
-        let [input, output] = [config.channels, config.sources].map(|width| vec![0.0; PIECE_FRAMES * width]);
-        Self { unmixer: Unmixer::new(layout, first, config.duck), config, latest, input, output }
+        let [input, output] = [config.inputs(), config.sources].map(|width| vec![0.0; PIECE_FRAMES * width]);
+        let mut unmixer = Unmixer::new(layout, first, config.duck);
+        unmixer.cleaner = cleaner;
+        Self { unmixer, config, latest, input, output }
     }
 
     /// The run's settings.
@@ -41,12 +48,13 @@ impl Processor {
         self.config.delay_frames()
     }
 
-    /// Takes a buffer per microphone and fills a buffer per track, for as many frames as the shortest has.
+    /// Takes a buffer per microphone and then per playback channel, and fills a buffer per track, for as many frames as
+    /// the shortest has.
     ///
-    /// A microphone without a buffer is silent. A buffer beyond the last microphone is ignored, and one beyond the last
+    /// An input without a buffer is silent. A buffer beyond the last input is ignored, and one beyond the last
     /// track is filled with silence.
     pub fn process(&mut self, microphones: &[impl AsRef<[f32]>], tracks: &mut [impl AsMut<[f32]>]) {
-        let Config { channels, sources, .. } = self.config;
+        let (channels, sources) = (self.config.inputs(), self.config.sources);
         let inputs = microphones.iter().take(channels).map(|buffer| buffer.as_ref().len());
         let frames = inputs.chain(tracks.iter_mut().map(|buffer| buffer.as_mut().len())).min().unwrap_or(0);
         self.follow();
@@ -85,6 +93,7 @@ impl Processor {
     }
 
     fn follow(&mut self) {
+        self.unmixer.cleaner.iter_mut().for_each(Cleaner::follow);
         if self.latest.update() {
             let slot = self.latest.output_buffer_mut();
             *slot = slot.take().and_then(|filter| self.unmixer.offer(filter));

@@ -102,6 +102,7 @@ impl Layout {
                 head: reversed_heads(fir),
                 spectra: self.segments.iter().map(|segment| spectra(segment, fir)).collect(),
             },
+            Filter::Cleaned(_) => unreachable!("the check refuses it"),
         };
         let wiener = match filter {
             Filter::TwoStage(stages) => Some(WienerModel::new(&self.config, &stages.spatial)),
@@ -118,6 +119,8 @@ impl Layout {
         let (found, expected) = ([filter.sources(), filter.channels()], [self.config.sources, self.config.channels]);
         if found != expected {
             Err(FilterError::Shape { found, expected })
+        } else if matches!(filter, Filter::Cleaned(_)) {
+            Err(FilterError::Prediction)
         } else if filter.taps() > self.max_taps {
             Err(FilterError::TooLong { taps: filter.taps(), max_taps: self.max_taps })
         } else if !filter.is_finite() {
@@ -168,6 +171,11 @@ pub enum FilterError {
     /// It has a Wiener stage, and the run has none, or one with another delay.
     #[error("the filter has a Wiener stage that these settings do not; use the latency that it was learnt with")]
     Latency,
+    /// It takes out an echo or reverberation, and the run is not set to, or has other playback channels.
+    #[error(
+        "the filter takes out an echo or reverberation that these settings do not; use those that it was learnt with"
+    )]
+    Prediction,
 }
 
 /// A filter that is ready for the callback, from [`Layout::prepare`].

@@ -1,14 +1,16 @@
 //! The real-time code that applies a filter.
 //!
 //! ```text
-//! microphones ─► guard ─► convolver ─► Wiener stage ─► limiter ─► ducker ─► tracks
-//!                                                         └─► activity
+//! microphones ─► guard ─► cleaner ─► convolver ─► Wiener stage ─► limiter ─► ducker ─► tracks
+//!                                                                    └─► activity
 //! ```
 
 mod activity;
+pub(crate) mod cleaner;
 mod convolver;
 mod ducker;
 mod follower;
+pub(crate) mod fractional;
 mod guard;
 mod layout;
 #[cfg(test)]

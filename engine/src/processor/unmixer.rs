@@ -1,10 +1,17 @@
-//! The whole audio path: guard, convolver, Wiener stage, limiter and ducker.
+//! The whole audio path: guard, cleaner, convolver, Wiener stage, limiter and ducker.
 
 use std::sync::Arc;
 
 use super::{
-    Layout, Limiter, Prepared, activity::Activity, convolver::Convolver, ducker::Faders, flush_denormals, layout::TICK,
-    sanitize, wiener::Wiener,
+    Layout, Limiter, Prepared,
+    activity::Activity,
+    cleaner::{Cleaner, deinterleave, interleave},
+    convolver::Convolver,
+    ducker::Faders,
+    flush_denormals,
+    layout::TICK,
+    sanitize,
+    wiener::Wiener,
 };
 use crate::Config;
 
@@ -13,12 +20,16 @@ use crate::Config;
 /// Only [`Unmixer::new`] allocates. The output does not depend on how the input is cut into calls.
 pub struct Unmixer {
     channels: usize,
+    /// The samples in an input frame.
+    width: usize,
     sources: usize,
     clean: Vec<f32>,
-    microphones: Vec<[f32; TICK]>,
+    /// The microphones, and then the playback.
+    inputs: Vec<[f32; TICK]>,
     /// The two parts of the convolver's output: what goes through the Wiener stage, and what goes round it.
     tracks: Vec<[f32; TICK]>,
     late: Vec<[f32; TICK]>,
+    pub(super) cleaner: Option<Cleaner>,
     convolver: Convolver,
     wiener: Option<Wiener>,
     limiter: Limiter,
@@ -32,9 +43,11 @@ impl Unmixer {
         let Config { channels, sources, rate, .. } = layout.config;
         Self {
             channels,
+            width: layout.config.inputs(),
+            cleaner: None,
             sources,
-            clean: vec![0.0; TICK * channels],
-            microphones: vec![[0.0; TICK]; channels],
+            clean: vec![0.0; TICK * layout.config.inputs()],
+            inputs: vec![[0.0; TICK]; layout.config.inputs()],
             tracks: vec![[0.0; TICK]; sources],
             late: vec![[0.0; TICK]; sources],
             convolver: Convolver::new(layout, filter),
@@ -55,6 +68,7 @@ impl Unmixer {
 
     /// Forgets the audio so far, as if there had been only silence, and keeps the filter.
     pub fn reset(&mut self) {
+        self.cleaner.iter_mut().for_each(Cleaner::reset);
         self.convolver.reset();
         self.wiener.iter_mut().for_each(Wiener::reset);
         self.limiter.reset();
@@ -64,22 +78,25 @@ impl Unmixer {
 
     /// Filters as many whole frames as both slices have.
     pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
-        let frames = (input.len() / self.channels).min(output.len() / self.sources);
+        let frames = (input.len() / self.width).min(output.len() / self.sources);
         flush_denormals(|| {
             let mut done = 0;
             while done < frames {
                 let count = self.convolver.frames_to_tick().min(frames - done);
-                let clean = &mut self.clean[..count * self.channels];
-                clean.copy_from_slice(&input[done * self.channels..][..clean.len()]);
+                let clean = &mut self.clean[..count * self.width];
+                clean.copy_from_slice(&input[done * self.width..][..clean.len()]);
                 sanitize(clean);
-                for (channel, microphone) in self.microphones.iter_mut().enumerate() {
-                    let frames = clean.chunks_exact(self.channels);
-                    microphone.iter_mut().zip(frames).for_each(|(sample, frame)| *sample = frame[channel]);
+                deinterleave(clean, &mut self.inputs);
+                if self.width > self.channels {
+                    interleave(&self.inputs[..self.channels], &mut clean[..count * self.channels]);
                 }
-                self.convolver.process(&self.microphones, count, [&mut self.tracks, &mut self.late]);
+                let clean = &clean[..count * self.channels];
+                self.cleaner.iter_mut().for_each(|cleaner| cleaner.process(&mut self.inputs, count));
+                let microphones = &self.inputs[..self.channels];
+                self.convolver.process(microphones, count, [&mut self.tracks, &mut self.late]);
                 if let Some(wiener) = &mut self.wiener {
                     let model = self.convolver.latest().and_then(|filter| filter.wiener.as_ref());
-                    wiener.process(model, &self.microphones, &mut self.tracks, count);
+                    wiener.process(model, microphones, &mut self.tracks, count);
                 }
                 let output = &mut output[done * self.sources..][..count * self.sources];
                 for (source, (track, late)) in self.tracks.iter().zip(&self.late).enumerate() {

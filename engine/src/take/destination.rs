@@ -66,7 +66,7 @@ impl fmt::Display for Stage {
 /// Finds the turns in the separated tracks, ducks them, and limits how much bleed goes.
 pub(super) struct Finisher<'a> {
     config: &'a Config,
-    /// In step, but with any echoes.
+    /// In step, but with any echoes and the playback.
     microphones: &'a dyn Recording,
     destination: &'a mut dyn Destination,
     /// The frames written so far.
@@ -104,8 +104,9 @@ impl Sink for Finisher<'_> {
         let (frames, sources) = (interleaved.len() / self.config.sources, &mut interleaved.to_vec());
         self.turns.push(sources);
         self.ducker.iter_mut().for_each(|ducker| ducker.process(sources));
-        let mut microphones = vec![0.0; frames * self.config.channels];
-        self.microphones.read(self.frames, &mut microphones)?;
+        let mut inputs = vec![0.0; frames * self.config.inputs()];
+        self.microphones.read(self.frames, &mut inputs)?;
+        let microphones = self.config.microphones(&inputs);
         self.bleed.process(&microphones, sources);
         self.frames += frames;
         self.destination.write(&microphones, sources)

@@ -26,7 +26,6 @@ mod options;
 mod overlap;
 mod seeded;
 mod span;
-mod spool;
 mod timeline;
 
 use std::io;
@@ -36,8 +35,8 @@ pub use findings::{Findings, FoundEcho, FoundSlip, Placement, padding_note};
 pub use input::{Input, Microphone};
 pub use options::{Options, Proceed};
 pub use span::{Span, SpanError};
-pub use spool::Spool;
 
+pub use crate::offline::Spool;
 use crate::{
     Config, ConfigError, SetupError, Turn,
     bleed::TrackBleed,
@@ -122,7 +121,7 @@ impl<'a> Take<'a> {
         Ok(Self { inputs, microphones, notes })
     }
 
-    /// The number of microphones.
+    /// The number of channels that were picked: the microphones, and then any [`Config::playback`].
     pub fn channels(&self) -> usize {
         self.microphones.len()
     }
@@ -146,17 +145,23 @@ impl<'a> Take<'a> {
     ) -> Result<Outcome, TakeError> {
         options.validate(config)?;
         let (channels, rate) = (self.channels(), self.rate());
-        if (config.channels, config.rate) != (channels, rate) {
+        if (config.inputs(), config.rate) != (channels, rate) {
             return Err(TakeError::Shape { channels, rate });
         }
         let inputs = self.inputs.into_iter().map(|input| input.guarded(options.proceed)).collect();
-        let devices = devices::place(inputs, rate, options, destination)?;
+        // The canceller finds the playback's delay and drift itself, and needs it no later than its echo.
+        let first = self.microphones[0].input;
+        let is_one_device = config.playback > 0 && self.microphones[..config.channels].iter().all(|m| m.input == first);
+        let placing = Options { in_step: options.in_step || is_one_device, ..options.clone() };
+        let devices = devices::place(inputs, rate, &placing, destination)?;
         let mut timeline = Timeline::new(devices, self.microphones, rate, options.span)?;
+        timeline.microphones = config.channels;
         destination.progress(Stage::Listening, None)?;
         if !options.in_step {
             timeline.undo_steps()?;
         }
-        let echoes = if options.keep_echo || options.frozen { Vec::new() } else { echo::find(timeline.track())? };
+        let keeps_echo = options.keep_echo || options.frozen || config.playback > 0 || config.channels == 1;
+        let echoes = if keeps_echo { Vec::new() } else { echo::find(timeline.track())? };
         let findings = Findings::new(&timeline, &echoes, options.span.is_all(), self.notes)?;
         destination.begin(&findings)?;
 
@@ -169,7 +174,7 @@ impl<'a> Take<'a> {
         // The turns are found before the tracks are ducked, so the finisher ducks them.
         let config = &Config { duck: false, ..config.clone() };
         let summary = match &options.filter {
-            None => offline::separate(config, recording, &mut finisher, options.wants_filter)?,
+            None => offline::separate_in(config, recording, &mut finisher, options.wants_filter, &options.scratch())?,
             Some(filter) if options.frozen => seeded::frozen(config, filter, recording, &mut finisher)?,
             Some(filter) => seeded::refitted(config, filter, recording, &mut finisher, options)?,
         };

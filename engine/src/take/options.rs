@@ -14,7 +14,7 @@ pub type Proceed<'a> = &'a (dyn Fn() -> io::Result<()> + Sync);
 pub struct Options<'a> {
     /// Whether the inputs are taken as starting together and sharing a clock, whatever their sound suggests.
     pub in_step: bool,
-    /// Whether a late echo of one track in another is left there. It always is with a frozen filter.
+    /// Whether a late echo of one track in another is left there. It always is with a frozen filter or playback.
     pub keep_echo: bool,
     /// The part of the take that is given.
     pub span: Span,
@@ -41,6 +41,10 @@ impl Options<'_> {
     }
 
     pub(super) fn spool(&self, channels: usize) -> io::Result<Spool> {
-        Spool::new(channels, &self.scratch.clone().unwrap_or_else(env::temp_dir))
+        Spool::new(channels, &self.scratch())
+    }
+
+    pub(super) fn scratch(&self) -> PathBuf {
+        self.scratch.clone().unwrap_or_else(env::temp_dir)
     }
 }

@@ -6,7 +6,7 @@ use nalgebra::DMatrix;
 
 use super::{Options, TakeError, destination::Staged, for_each_block, overlap::Overlap};
 use crate::{
-    Config, Event, Filter, Model, Setup, Stream,
+    Config, Event, Filter, Model, Setup, Status, Stream,
     numerics::best_assignment,
     offline::{self, Recording, Sink, Summary},
 };
@@ -23,7 +23,7 @@ pub fn frozen(
 ) -> Result<Summary, TakeError> {
     let mut stream = Stream::with(config, Setup { filter: Some(filter.clone()), frozen: true, ..Setup::default() })?;
     let mut separated = Vec::new();
-    for_each_block(recording, config.channels, |start, block| {
+    for_each_block(recording, config.inputs(), |start, block| {
         separated.clear();
         stream.process_aligned(block, &mut separated);
         sink.write(&separated)?;
@@ -35,7 +35,15 @@ pub fn frozen(
     let events = stream.take_events().into_iter();
     let notes =
         events.filter(|event| matches!(event, Event::MoreTalkers { .. })).map(|event| event.to_string()).collect();
-    Ok(Summary { model: filter.model(), filter: Some(stream.filter()), notes, ..Summary::default() })
+    let Status { echo, dereverberating: dereverberated, .. } = stream.status();
+    Ok(Summary {
+        model: filter.model(),
+        filter: Some(stream.filter()),
+        notes,
+        echo,
+        dereverberated,
+        ..Summary::default()
+    })
 }
 
 /// Separates afresh, and gives that in the order of the filter's outputs, unless the filter does better, as on a
@@ -49,7 +57,7 @@ pub fn refitted(
 ) -> Result<Summary, TakeError> {
     let (mut fresh, sources) = (options.spool(config.sources)?, config.sources);
     let mut staged = Staged { spool: &mut fresh, progress: |done| sink.progress(FRESH_SHARE * done) };
-    let summary = offline::separate(config, recording, &mut staged, options.wants_filter)?;
+    let summary = offline::separate_in(config, recording, &mut staged, options.wants_filter, &options.scratch())?;
     let overlaps = [(); 2].map(|()| Overlap::new(sources, config.rate));
     let mut rivals = Rivals { fresh: &fresh, frames: 0, overlaps, products: DMatrix::zeros(sources, sources) };
     frozen(config, filter, recording, &mut rivals)?;

@@ -1,5 +1,6 @@
 //! The lockstep stream and the threaded pipeline, mostly with learners that follow a script.
 
+mod cleaning;
 mod commands;
 mod hosted;
 mod lockstep;

@@ -50,7 +50,7 @@ fn each_refusal_gives_its_reason() {
         SavedFilter::read(&bytes[..]).unwrap_err()
     };
     assert!(matches!(with_word(0, 0), LoadError::NotAFilter));
-    assert!(matches!(with_word(8, 3), LoadError::Version(3)));
+    assert!(matches!(with_word(8, 4), LoadError::Version(4)));
     assert!(with_word(28, u32::MAX).to_string().contains("impossible sizes"));
     assert!(with_word(28, 99).to_string().contains("length"));
     assert!(with_word(40, 1).to_string().contains("checksum"));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ringbuf::{HeapCons, HeapProd, traits::*};
 
 use crate::{
-    CHANNELS, Config,
+    CHANNELS, Config, MAX_PLAYBACK,
     pipeline::ring::{BACKLOG_SECONDS, Count, ring},
 };
 
@@ -43,13 +43,14 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Takes a buffer per microphone, for as many frames as the shortest has. One without a buffer is silent.
+    /// Takes a buffer per microphone and then per playback channel, for as many frames as the shortest has. One without
+    /// a buffer is silent.
     pub fn push(&mut self, microphones: &[impl AsRef<[f32]>]) {
         let buffers = || microphones.iter().take(self.channels).map(AsRef::as_ref);
         let frames = buffers().map(<[f32]>::len).min().unwrap_or(0);
         let fitting = frames.min(self.ring.vacant_len() / self.channels);
         let frame = |index: usize| {
-            let mut frame = [0.0; *CHANNELS.end()];
+            let mut frame = [0.0; *CHANNELS.end() + MAX_PLAYBACK];
             frame.iter_mut().zip(buffers()).for_each(|(sample, buffer)| *sample = buffer[index]);
             frame.into_iter().take(self.channels)
         };
@@ -102,7 +103,7 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub fn new(config: &Config) -> (Self, Feed) {
-        let (channels, counts) = (config.channels, Arc::<FeedCounts>::default());
+        let (channels, counts) = (config.inputs(), Arc::<FeedCounts>::default());
         let (to_gaps, gaps) = ring(QUEUED_GAPS);
         let (producer, ring) = ring(BACKLOG_SECONDS * config.rate as usize * channels);
         let feed = Feed { channels, ring: producer, gaps: to_gaps, frames_queued: 0, counts: counts.clone() };

@@ -1,11 +1,13 @@
 //! Learns from the microphones, and hands each filter to the processors.
 
+mod cleaning;
 mod feed;
 mod publisher;
 mod supervisor;
 
 use std::sync::Arc;
 
+use cleaning::Cleaning;
 pub use feed::Feed;
 pub(super) use feed::FeedCounts;
 use feed::{Backlog, Delivery};
@@ -39,6 +41,8 @@ use crate::{Config, Filter, Processor, learn::State};
 /// ```
 pub struct Trainer {
     config: Config,
+    /// None unless [`Config::cleans`].
+    cleaning: Option<Cleaning>,
     supervisor: Supervisor,
     pub(super) publisher: Arc<Mutex<Publisher>>,
     pub(super) events: Events,
@@ -51,10 +55,12 @@ pub struct Trainer {
 impl Trainer {
     /// A trainer that starts from `setup`.
     pub fn new(config: &Config, mut setup: Setup) -> Result<Self, SetupError> {
-        let ((layout, filter), events) = (setup.first_filter(config)?, Events::new());
+        let ((layout, prediction, filter), events) = (setup.first_filter(config)?, Events::new());
+        let mut publisher = Publisher::new(&layout, &events, prediction, filter, setup.frozen)?;
         Ok(Self {
             config: layout.config().clone(),
-            publisher: Arc::new(Mutex::new(Publisher::new(&layout, &events, filter, setup.frozen)?)),
+            cleaning: Cleaning::new(config, &events, &mut publisher.cleaners),
+            publisher: Arc::new(Mutex::new(publisher)),
             supervisor: Supervisor::new(&layout, &events, setup.learner, setup.filter),
             events,
             backlog: None,
@@ -85,33 +91,51 @@ impl Trainer {
     /// If the feed has filled up, it skips to the present and reports [`Event::LearnerBehind`].
     pub fn poll(&mut self) -> usize {
         let rests = self.rests();
-        let Some(backlog) = &mut self.backlog else { return 0 };
-        if rests {
+        if rests && let Some(backlog) = &mut self.backlog {
             backlog.discard();
             return 0;
         }
-        match backlog.take(self.supervisor.room()) {
+        let Some(mut backlog) = self.backlog.take() else { return 0 };
+        let frames = self.take_from(&mut backlog);
+        self.backlog = Some(backlog);
+        frames
+    }
+
+    fn take_from(&mut self, backlog: &mut Backlog) -> usize {
+        let start = backlog.position();
+        match backlog.take(self.frames_to_update() * self.config.inputs()) {
             Delivery::Overflow(frames) => {
-                self.supervisor.skip();
+                self.gap();
                 self.events.send(Event::LearnerBehind { frames });
                 0
             }
             Delivery::Audio { samples, follows_gap } => {
                 if follows_gap {
-                    self.supervisor.skip();
+                    self.gap();
                 }
-                let frames = samples.len() / self.config.channels;
-                if let Some(filter) = self.supervisor.feed(samples) {
-                    self.publisher.lock().offer(filter, backlog.position());
-                }
-                frames
+                self.step(samples, start)
             }
         }
     }
 
+    /// Learns from no more than [`Trainer::frames_to_update`], the first of which is number `start`, and counts them.
+    fn step(&mut self, samples: &[f32], start: u64) -> usize {
+        let frames = samples.len() / self.config.inputs();
+        let microphones = match &mut self.cleaning {
+            Some(cleaning) => cleaning.feed(samples, start, &self.publisher),
+            None => Some(samples),
+        };
+        match microphones.map(|microphones| self.supervisor.feed(microphones)) {
+            Some(Some(filter)) => self.publisher.lock().offer(filter, start + frames as u64),
+            Some(None) => {}
+            None => self.supervisor.skip(),
+        }
+        frames
+    }
+
     /// Learns from any number of interleaved frames. Part of a frame at the end is ignored.
     pub fn learn(&mut self, microphones: &[f32]) {
-        let channels = self.config.channels;
+        let channels = self.config.inputs();
         let mut rest = &microphones[..microphones.len() / channels * channels];
         if self.rests() {
             self.frames += (rest.len() / channels) as u64;
@@ -119,23 +143,29 @@ impl Trainer {
         }
         while !rest.is_empty() {
             let piece;
-            (piece, rest) = rest.split_at(rest.len().min(self.supervisor.room()));
-            self.frames += (piece.len() / channels) as u64;
-            if let Some(filter) = self.supervisor.feed(piece) {
-                self.publisher.lock().offer(filter, self.frames);
-            }
+            (piece, rest) = rest.split_at(rest.len().min(self.frames_to_update() * channels));
+            self.frames += self.step(piece, self.frames) as u64;
         }
     }
 
     /// The frames after which the next filter may come. A caller who cuts the input there, and processes each piece
     /// before learning from it, gets an output that does not depend on how the input is cut elsewhere.
     pub fn frames_to_update(&self) -> usize {
-        self.supervisor.room() / self.config.channels
+        let frames = self.supervisor.room() / self.config.channels;
+        self.cleaning.as_ref().map_or(frames, |cleaning| frames.min(cleaning.frames_to_update()))
     }
 
     /// Notes that the next frames given to [`Trainer::learn`] do not follow on from the last.
     pub fn gap(&mut self) {
+        self.cleaning.iter_mut().for_each(Cleaning::skip);
         self.supervisor.skip();
+    }
+
+    /// Switches dereverberation off or on again, by a crossfade. While it is off, it takes next to no time.
+    ///
+    /// It does nothing unless the run has [`Config::dereverb`], with which it starts as on.
+    pub fn dereverberate(&mut self, on: bool) {
+        self.cleaning.iter_mut().for_each(|cleaning| cleaning.dereverberate(on, &self.publisher));
     }
 
     /// Keeps the filter as it is and ignores the input, or goes on learning.
@@ -145,12 +175,16 @@ impl Trainer {
 
     /// Forgets what has been learnt. The filter in use stays until there is a new one.
     pub fn relearn(&mut self) {
+        self.cleaning.iter_mut().for_each(|cleaning| cleaning.relearn(&self.publisher));
         self.supervisor.relearn();
     }
 
     /// The stage of learning.
     pub fn state(&self) -> State {
-        self.supervisor.state()
+        match &self.cleaning {
+            Some(cleaning) if self.config.channels == 1 => cleaning.state(),
+            _ => self.supervisor.state(),
+        }
     }
 
     /// The filter in use, as it would be saved.
@@ -167,7 +201,7 @@ impl Trainer {
     fn rests(&mut self) -> bool {
         let frozen = self.publisher.lock().is_frozen();
         if std::mem::replace(&mut self.was_frozen, frozen) && !frozen {
-            self.supervisor.skip();
+            self.gap();
         }
         frozen
     }

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::{Event, Filter, FilterError, Layout, Model, Prepared, Processor, pipeline::event::Events, processor::Slot};
+use crate::{
+    EchoStatus, Event, Filter, FilterError, Layout, Model, Prediction, Prepared, Processor, Status,
+    pipeline::event::Events,
+    processor::{Slot, cleaner::Cleaners},
+};
 
 /// A learner's filter, and the input frame up to which it had listened.
 struct Learnt {
@@ -20,6 +24,7 @@ pub(in crate::pipeline) struct Publisher {
     /// In the learner's order of outputs, which `order` turns into the listener's.
     in_use: Learnt,
     order: Vec<usize>,
+    pub(super) cleaners: Cleaners,
     frozen: bool,
     /// A filter that arrived during a freeze. The learner takes it to be in use, so it follows the thaw.
     withheld: Option<Learnt>,
@@ -28,8 +33,14 @@ pub(in crate::pipeline) struct Publisher {
 }
 
 impl Publisher {
-    /// A publisher whose first filter is `filter`.
-    pub fn new(layout: &Layout, events: &Events, filter: Filter, frozen: bool) -> Result<Self, FilterError> {
+    /// A publisher whose first filter is `filter`, after `prediction`.
+    pub fn new(
+        layout: &Layout,
+        events: &Events,
+        prediction: Prediction,
+        filter: Filter,
+        frozen: bool,
+    ) -> Result<Self, FilterError> {
         let mut publisher = Self {
             layout: layout.clone(),
             events: events.clone(),
@@ -37,6 +48,7 @@ impl Publisher {
             prepared: layout.prepare(&filter)?,
             in_use: Learnt { filter, at: None },
             order: (0..layout.config().sources).collect(),
+            cleaners: Cleaners::new(layout.config(), prediction)?,
             frozen,
             withheld: None,
             told_of_talkers: false,
@@ -50,19 +62,35 @@ impl Publisher {
     pub fn processor(&mut self) -> Processor {
         let (input, latest) = triple_buffer::triple_buffer(&None);
         self.processors.push(input);
-        Processor::new(&self.layout, self.prepared.clone(), latest)
+        Processor::new(&self.layout, self.prepared.clone(), latest, self.cleaners.cleaner())
     }
 
     pub fn filter(&self) -> Filter {
+        self.unmixing().after(self.cleaners.prediction().clone())
+    }
+
+    /// `status`, with all that concerns the filter.
+    pub fn describe(&self, status: Status) -> Status {
+        let Prediction { echo, reverberation } = self.cleaners.prediction();
+        Status {
+            model: match self.model() {
+                Model::PassThrough if echo.is_some() || reverberation.is_some() => Model::Fir,
+                model => model,
+            },
+            taps: self.in_use.filter.taps(),
+            frozen: self.frozen,
+            dereverberating: reverberation.is_some(),
+            echo: echo.as_ref().map(|path| EchoStatus::of(path, self.layout.config().rate)),
+            ..status
+        }
+    }
+
+    fn unmixing(&self) -> Filter {
         self.in_use.filter.reordered(&self.order)
     }
 
-    pub fn model(&self) -> Model {
+    fn model(&self) -> Model {
         self.in_use.filter.model()
-    }
-
-    pub fn taps(&self) -> usize {
-        self.in_use.filter.taps()
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -97,7 +125,7 @@ impl Publisher {
     fn publish(&mut self, has_same_fir: bool) {
         let same_fir = has_same_fir.then_some(&*self.prepared);
         self.prepared =
-            self.layout.prepare_learnt(&self.filter(), self.in_use.at, same_fir).expect("it was checked on arrival");
+            self.layout.prepare_learnt(&self.unmixing(), self.in_use.at, same_fir).expect("it was checked on arrival");
         for processor in &mut self.processors {
             processor.write(Some(self.prepared.clone()));
             // The slot that comes back holds a filter that was retired, or was never taken.

@@ -1,6 +1,9 @@
 //! Feeds a learner whole blocks, and keeps its failures from the sound.
 
-use std::panic::{self, AssertUnwindSafe};
+use std::{
+    any::Any,
+    panic::{self, AssertUnwindSafe},
+};
 
 use crate::{
     Config, Event, FULL_FIR_MS, Filter, Layout,
@@ -17,7 +20,7 @@ pub(super) struct Supervisor {
     config: Config,
     layout: Layout,
     events: Events,
-    /// None once it has failed for good.
+    /// None once it has failed for good, and for one microphone.
     learner: Option<Box<dyn Learner>>,
     restarts_left: usize,
     /// The block being gathered, and the samples in a whole one.
@@ -46,7 +49,11 @@ impl Supervisor {
             told_of_length: false,
             state: State::default(),
         };
-        supervisor.install(learner.unwrap_or_else(|| learn::learner(config)));
+        match learner {
+            Some(learner) => supervisor.install(learner),
+            None if config.channels > 1 => supervisor.install(learn::learner(config)),
+            None => supervisor.block_samples = config.rate as usize,
+        }
         supervisor
     }
 
@@ -96,7 +103,7 @@ impl Supervisor {
     }
 
     pub fn relearn(&mut self) {
-        if self.learner.is_none() {
+        if self.learner.is_none() && self.config.channels > 1 {
             self.install(learn::learner(&self.config));
         }
         self.call(|learner| learner.relearn());
@@ -113,18 +120,15 @@ impl Supervisor {
 
     fn call<T>(&mut self, work: impl FnOnce(&mut dyn Learner) -> T) -> Option<T> {
         let learner = self.learner.as_deref_mut()?;
-        // A learner that panics is dropped, so nothing sees the state that it was left in.
-        match panic::catch_unwind(AssertUnwindSafe(|| flush_denormals(|| (work(learner), learner.state())))) {
-            Ok((result, state)) => {
+        match guarded(&self.events, || (work(learner), learner.state())) {
+            Some((result, state)) => {
                 if state != self.state {
                     self.events.send(Event::State(state));
                 }
                 self.state = state;
                 Some(result)
             }
-            Err(panic) => {
-                let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                self.events.send(Event::LearnerFailed(text.unwrap_or("it panicked").to_owned()));
+            None => {
                 self.learner = None;
                 if self.restarts_left > 0 {
                     self.restarts_left -= 1;
@@ -134,4 +138,14 @@ impl Supervisor {
             }
         }
     }
+}
+
+/// Runs `work`, and reports a panic in it. The caller then drops what panicked, so that nothing sees its state.
+pub(super) fn guarded<T>(events: &Events, work: impl FnOnce() -> T) -> Option<T> {
+    let result = panic::catch_unwind(AssertUnwindSafe(|| flush_denormals(work)));
+    let report = |panic: Box<dyn Any + Send>| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        events.send(Event::LearnerFailed(text.unwrap_or("it panicked").to_owned()));
+    };
+    result.map_err(report).ok()
 }

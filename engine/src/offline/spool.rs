@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::offline::{Recording, Sink};
+use super::{Recording, Sink};
 
 /// The samples that are converted at a time, so that a long read takes no memory of its own.
 const PIECE_SAMPLES: usize = 1 << 15;
