@@ -3,6 +3,7 @@
 mod support;
 
 mod bench;
+mod cleaning;
 mod conventions;
 mod demo;
 mod docs;

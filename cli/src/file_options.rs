@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{Config, bleed::TrackBleed};
+use unbraid::{Config, EchoStatus, bleed::TrackBleed};
 
 use crate::{
     audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
@@ -16,6 +16,7 @@ use crate::{
     console::{Console, plain, quoted},
     exit::wrong_call,
     names::{Names, NamesOption},
+    options::EngineOptions,
     parts,
     report::{Comparison, Page, ReportOption},
     span::Span,
@@ -57,7 +58,7 @@ pub struct FileOptions {
 
 impl FileOptions {
     /// Reads the header of every input, and joins the parts of a split take.
-    pub fn open(&self, console: &Console) -> Result<Vec<Input>> {
+    pub fn open(&self, engine: &EngineOptions, console: &Console) -> Result<Vec<Input>> {
         self.span.check()?;
         if self.inputs.iter().filter(|path| is_dash(path)).count() > 1 {
             return Err(wrong_call("stdin can be only one of the inputs"));
@@ -70,10 +71,13 @@ impl FileOptions {
             let later: Vec<_> = paths[1..].iter().map(quoted).collect();
             console.note(format!("{} goes on in {}, and they are read as one", quoted(paths[0]), later.join(", ")));
         }
-        if let [Input { name, spec: Spec { channels: 1, .. }, .. }] = &inputs[..] {
+        if let [Input { name, spec: Spec { channels: 1, .. }, .. }] = &inputs[..]
+            && !engine.dereverb
+            && engine.playback.is_empty()
+        {
             bail!(
                 "{name} is mono, and separation needs at least 2 microphones; \
-                 give a file with a channel for each, or a mono file for each"
+                 give a file with a channel for each, or a mono file for each, or use --dereverb"
             );
         }
         Ok(inputs)
@@ -90,8 +94,11 @@ impl FileOptions {
         if self.keep_names && config.sources != config.channels {
             return Err(wrong_call("--keep-names needs a track for each microphone; with --sources, give --names"));
         }
-        let names =
-            if self.keep_names { Names::of_microphones(inputs, picked) } else { self.names.of(config.sources)? };
+        let names = if self.keep_names {
+            Names::of_microphones(inputs, &picked[..config.channels])
+        } else {
+            self.names.of(config.sources)?
+        };
         let spec = Spec { channels: config.sources, rate: config.rate };
         Output::check(&self.output, &names.file_stems(STEM, config.sources), spec, self.writing, &self.inputs)?;
         Ok(names)
@@ -196,6 +203,23 @@ impl Written {
         }
         page.tracks(comparison, &self.bleed, &self.names)?;
         Ok(page)
+    }
+}
+
+/// What was taken out of the microphones before they were separated.
+#[derive(Default, Serialize)]
+pub struct Cleaning {
+    pub playback_echo: Option<EchoStatus>,
+    pub dereverberated: bool,
+}
+
+impl Cleaning {
+    pub fn tell(&self, console: &Console) {
+        if let Some(EchoStatus { delay_ms, drift_ppm }) = self.playback_echo {
+            let drift =
+                if drift_ppm.abs() < 5.0 { String::new() } else { format!(" and drifted by {drift_ppm:+.0} ppm") };
+            console.status(format!("Took out the echo of the playback, which came {delay_ms:.0} ms late{drift}"));
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use unbraid::{CHANNELS, ChannelFault, Config, ConfigError, Contrast, LATENCIES_MS, Method, Orthogonalisation};
 
-use crate::exit::wrong_call;
+use crate::{console::quoted, exit::wrong_call};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Engine")]
@@ -25,10 +25,10 @@ pub struct EngineOptions {
     #[arg(long)]
     pub linear: bool,
     /// Take out late reverberation, with no added delay; one microphone is enough
-    #[arg(skip)]
+    #[arg(long)]
     pub dereverb: bool,
     /// The channels that hold what the loudspeakers play, as in 3,4, or in live a device; their echo is taken out
-    #[arg(skip)]
+    #[arg(long, value_name = "CHANNELS", value_delimiter = ',')]
     pub playback: Vec<String>,
     /// Also lower each track while its source is silent
     #[arg(long)]
@@ -73,7 +73,6 @@ impl EngineOptions {
     }
 
     /// The device that `--playback` names, if it does not list channels.
-    #[allow(dead_code)]
     pub fn playback_device(&self) -> Option<String> {
         self.playback.iter().any(|item| item.parse::<usize>().is_err()).then(|| self.playback.join(","))
     }
@@ -106,6 +105,18 @@ impl EngineOptions {
         self.unchecked(*CHANNELS.end(), 0).validate_method().map_err(wrong_call)
     }
 
+    /// As [`Self::check`], for a command whose input is files.
+    pub fn check_for_files(&self) -> Result<()> {
+        match self.playback_device() {
+            Some(name) => Err(wrong_call(format!(
+                "--playback takes channels here, such as 3 or 3,4, not {}; \
+                 give a file of the playback as a further input",
+                quoted(&name)
+            ))),
+            None => self.check(),
+        }
+    }
+
     /// The checked settings for the so many `channels` that [`Self::picked`] gave.
     pub fn config(&self, channels: usize, rate: u32) -> Result<Config> {
         self.config_with_playback(channels, 0, rate)
@@ -128,7 +139,11 @@ impl EngineOptions {
             // These two are faults of the input, and the rest of the call.
             Err(error @ ConfigError::Rate(_)) => Err(error.into()),
             Err(error @ ConfigError::Channels(count)) if self.channels.is_empty() => {
-                let remedy = if count > *CHANNELS.end() { "; pick some with --channels" } else { "" };
+                let remedy = if count > *CHANNELS.end() {
+                    "; pick some with --channels"
+                } else {
+                    "; one is enough for --dereverb or --playback"
+                };
                 Err(anyhow::anyhow!("{error}{remedy}"))
             }
             Err(error) => Err(wrong_call(error)),

@@ -14,7 +14,7 @@ use crate::{
     audio::{About, Keep, Origin, Output, Stored},
     console::Console,
     exit,
-    file_options::{FileOptions, Written},
+    file_options::{Cleaning, FileOptions, Written},
     folders,
     names::Names,
     options::EngineOptions,
@@ -58,11 +58,13 @@ struct Figures<'a> {
     written: &'a Written,
     changes_seconds: Vec<f64>,
     #[serde(flatten)]
+    cleaning: Cleaning,
+    #[serde(flatten)]
     findings: Findings,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
-    args.engine.check()?;
+    args.engine.check_for_files()?;
     args.files.span.check()?;
     folders::for_each_take(&args.files, console, |files, own_folder| {
         let mut args = Args { files, ..args.clone() };
@@ -82,7 +84,7 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
     let filters = filters.open(engine, files.writing.force, &files.inputs)?;
     let report = files.report.open(files.writing.force, &files.inputs)?;
     let turns_file = files.turns.open(files.writing.force, &files.inputs)?;
-    let inputs = files.open(console)?;
+    let inputs = files.open(engine, console)?;
     let rate = inputs.iter().map(|input| input.spec.rate).max().expect("an input is required");
     // What the headers already rule out is refused before any input is decoded.
     let channels = engine.picked(inputs.iter().map(|input| input.spec.channels).sum())?;
@@ -104,7 +106,8 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
         let (name, spec) = (input.name.clone(), input.spec);
         Ok(take::Input::new(name, Stored::new(input, &files.scratch(), console)?, spec.channels, spec.rate))
     });
-    let take = Take::new(stored.collect::<Result<_>>()?, if engine.channels.is_empty() { &[] } else { &channels })?;
+    let is_all = engine.channels.is_empty() && engine.playback.is_empty();
+    let take = Take::new(stored.collect::<Result<_>>()?, if is_all { &[] } else { &channels })?;
     let config = filters.adopt(settings(engine, take.channels(), rate)?)?;
     let picked: Vec<_> = take.microphones().iter().map(|microphone| (microphone.input, microphone.channel)).collect();
     let names = files.names(&abouts.iter().collect::<Vec<_>>(), &picked, &config)?;
@@ -128,6 +131,8 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
     let paths = output.expect("a run that ends has begun").finish()?;
 
     summary.notes.iter().for_each(|note| console.note(note));
+    let cleaning = Cleaning { playback_echo: summary.echo, dereverberated: summary.dereverberated };
+    cleaning.tell(console);
     let frames = findings.frames as u64;
     let written = Written::new(&paths, &names, &config, frames, summary.model, bleed, started);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
@@ -145,7 +150,7 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
         let bare = placement.input.strip_prefix('\'').and_then(|name| name.strip_suffix('\''));
         placement.input = bare.unwrap_or(&placement.input).into();
     }
-    console.summary(&Figures { written: &written, changes_seconds, findings }, &written)
+    console.summary(&Figures { written: &written, changes_seconds, cleaning, findings }, &written)
 }
 
 struct Destination<'a> {

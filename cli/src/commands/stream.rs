@@ -10,7 +10,7 @@ use crate::{
     audio::{BLOCK_FRAMES, Input, Keep, copy_channel},
     console::Console,
     exit,
-    file_options::{FileOptions, Written},
+    file_options::{Cleaning, FileOptions, Written},
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
@@ -50,17 +50,19 @@ struct Figures<'a> {
     state: unbraid::learn::State,
     delay_frames: usize,
     delay_ms: f64,
+    #[serde(flatten)]
+    cleaning: Cleaning,
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
     let started = Instant::now();
     // With --status-json, as with --json, there are no status lines for people.
     let (wants_figures, console) = (console.json, &Console { json: console.json || args.status_json, ..*console });
-    args.engine.check()?;
+    args.engine.check_for_files()?;
     let (force, inputs) = (args.files.writing.force, &args.files.inputs);
     let (filters, report) = (args.filters.open(&args.engine, force, inputs)?, args.files.report.open(force, inputs)?);
     let turns_file = args.files.turns.open(force, inputs)?;
-    let mut microphones = Microphones::new(args.files.open(console)?, &args.engine)?;
+    let mut microphones = Microphones::new(args.files.open(&args.engine, console)?, &args.engine)?;
     let config = args.engine.config(microphones.picked.len(), microphones.inputs[0].spec.rate)?;
     let config = filters.adopt(config)?;
     let mut stream = Stream::with(&config, filters.setup())?;
@@ -73,7 +75,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let (mut frames, mut separated) = (0, Vec::new());
     let (mut notes, mut turns) = (Vec::new(), Vec::new());
     let mut bleed = Bleed::new(&config, args.files.amount);
-    let mut ended = false;
+    let (mut ended, mut cleaning) = (false, Cleaning::default());
     while !ended {
         let block = if exit::interrupted() { &[] } else { microphones.read() };
         ended = block.is_empty();
@@ -83,18 +85,24 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         }
         let (mut rest, interval) = (block, u64::from(config.rate) / STATUSES_PER_SECOND);
         while let Some(piece) =
-            rest.split_off(..rest.len().min((interval - frames % interval) as usize * config.channels))
+            rest.split_off(..rest.len().min((interval - frames % interval) as usize * config.inputs()))
             && !piece.is_empty()
         {
             stream.process_aligned(piece, &mut separated);
-            frames += (piece.len() / config.channels) as u64;
-            if args.status_json && frames.is_multiple_of(interval) {
-                console.result(&stream.status(), "")?;
+            frames += (piece.len() / config.inputs()) as u64;
+            if (args.status_json || config.cleans()) && frames.is_multiple_of(interval) {
+                let status = stream.status();
+                cleaning.playback_echo = status.echo.or(cleaning.playback_echo);
+                cleaning.dereverberated |= status.dereverberating;
+                if args.status_json {
+                    console.result(&status, "")?;
+                }
             }
         }
         if turns_file.is_some() || report.is_some() {
             turns.extend(stream.take_turns());
         }
+        let block = &config.microphones(block);
         bleed.process(block, &mut separated);
         output.write(&separated)?;
         bar.set_position(frames);
@@ -121,7 +129,12 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
 
     let status = stream.status();
     let written = Written::new(&paths, &names, &config, frames, status.model, bleed.tracks(), started);
-    if status.model == Model::PassThrough {
+    cleaning.tell(console);
+    for note in config.unneeded_cleaning(cleaning.playback_echo.is_some(), cleaning.dereverberated) {
+        console.note(&note);
+        notes.push(note);
+    }
+    if status.model == Model::PassThrough && config.channels > 1 {
         let note: String = match config.method.uses_firs() {
             true => "the input was too short to learn from or had nothing to separate, and was passed through".into(),
             false => format!(
@@ -144,6 +157,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         state: status.state,
         delay_frames: stream.delay_frames(),
         delay_ms: stream.delay_frames() as f64 * 1000.0 / f64::from(config.rate),
+        cleaning,
     };
     if wants_figures || !args.status_json {
         console.summary(&figures, &written)?;
