@@ -23,6 +23,8 @@ const WINNING_LEAD: f32 = 0.1;
 const LEARNING_BLOCKS: usize = 6;
 /// A block is tried again before it is learnt from, if the delay was out by more than this many seconds.
 const STALE_SECONDS: f64 = 3e-6;
+/// An echo is due where its prediction has this share of the block's power. Less may be the fit's own error.
+const DUE_SHARE: f32 = 0.1;
 
 struct Fit {
     predictor: Predictor,
@@ -43,6 +45,10 @@ impl Fit {
         let shape = self.predictor.shape.clone();
         let delayed = |clock: &Clock| playback.delayed(clock.delay, shape.past_frames() + microphones.frames());
         let mut trial = self.predictor.try_on(&delayed(&self.clock), microphones)?;
+        // That would look like a changed path.
+        if self.predictor.helpful().is_some() && are_muted(microphones, &trial.residual, shape.hop) {
+            return None;
+        }
         // Drift that the FIR took up would be lost to the clock, and would blur the FIR.
         let mut clock = self.clock.clone();
         if clock.observe(&shape, &trial).abs() <= STALE_SECONDS * f64::from(rate) {
@@ -68,6 +74,13 @@ impl Fit {
         ((frames - start) / 2.0..LATEST_HOPS * self.predictor.shape.hop as f64).contains(&lead)
             && self.clock.delay.frames >= start / 2.0
     }
+}
+
+/// Whether the `microphones` give only zeros for a whole `hop` in which an echo is due.
+fn are_muted(microphones: &Signals, residual: &Signals, hop: usize) -> bool {
+    let due = DUE_SHARE * microphones.power(0..microphones.frames());
+    let mut hops = (0..microphones.frames() / hop).map(|index| index * hop..(index + 1) * hop);
+    hops.any(|frames| microphones.power(frames.clone()) == 0.0 && residual.power(frames) > due)
 }
 
 /// The delay at which to start a FIR for an echo that peaks after so many `frames`.
@@ -138,10 +151,6 @@ impl Loudspeaker {
             return microphones;
         }
         let (heard, helped) = (self.microphones.last(self.shape.trial_frames()), self.helps());
-        // A muted microphone would look like a changed path.
-        if helped && heard.has_silence(self.shape.hop) {
-            return microphones;
-        }
         let outcome = self.fit.as_mut().and_then(|fit| fit.step(&self.playback, &heard, self.rate));
         if helped && !self.helps() {
             self.finder.forget();

@@ -10,7 +10,6 @@ use super::{
 use crate::{
     Config, Delay, EchoPath, Fir,
     model::budget::MAX_ECHO_DELAY_MS,
-    numerics::spectrum::dot,
     offline::{Recording, Sink, read_padded},
     processor::fractional::{Interpolator, REACH},
 };
@@ -97,7 +96,7 @@ fn likeliest(shape: &Shape, mut choices: Vec<Signals>) -> Signals {
     let (mut joiner, mut samples) = (Joiner::new(shape.hop / 4), Vec::new());
     for start in (0..frames).step_by(shape.hop) {
         let cost = |index: usize| {
-            let power = choices[index].0.iter().map(|x| dot(&x[start..][..shape.hop], &x[start..])).sum::<f32>();
+            let power = choices[index].power(start..start + shape.hop);
             if index == best.0 { FAR_LESS * power } else { power }
         };
         let index =

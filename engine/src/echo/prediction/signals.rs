@@ -48,10 +48,10 @@ impl Signals {
         self.0.iter().flatten().all(|&sample| sample == 0.0)
     }
 
-    /// Whether all of them are zero throughout one of the pieces of so many `frames`.
-    pub fn has_silence(&self, frames: usize) -> bool {
-        let is_silent = |start: usize| self.0.iter().flat_map(|signal| &signal[start..][..frames]).all(|&x| x == 0.0);
-        (0..self.frames() / frames).any(|piece| is_silent(piece * frames))
+    /// The mean square of these `frames`, summed over the signals.
+    pub fn power(&self, frames: Range<usize>) -> f32 {
+        let energy = |signal: &Vec<f32>| spectrum::dot(&signal[frames.clone()], &signal[frames.clone()]);
+        self.0.iter().map(energy).sum::<f32>() / frames.len() as f32
     }
 
     /// Appends `newer`, and drops as much from the start.
