@@ -60,6 +60,22 @@ pub enum IcaError {
         /// The rows and columns that it has.
         actual: (usize, usize),
     },
+    /// No method has this name.
+    #[error("there is no method called {0:?}; choose one of {known}", known = super::named::names())]
+    UnknownMethod(String),
+    /// A variant was given that the method has no use for.
+    #[error("the method {method} has no {option}; leave it out, or choose one of {}", .methods.join(", "))]
+    Inapplicable {
+        /// The variant's name.
+        option: &'static str,
+        /// The method chosen.
+        method: String,
+        /// The methods that have the variant.
+        methods: &'static [&'static str],
+    },
+    /// The caller of [`Ica::fit_until`](super::Ica::fit_until) stopped it.
+    #[error("the analysis was stopped")]
+    Stopped,
     /// A setting is impossible, or does not apply to the algorithm.
     #[error("{0}")]
     Setting(&'static str),

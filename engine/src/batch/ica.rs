@@ -1,5 +1,7 @@
 //! The settings of an analysis, the steps that all algorithms share, and the result.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use nalgebra::{DMatrix, DVector};
 use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
@@ -66,6 +68,11 @@ impl Ica {
 
     /// Finds the independent components of `data`, which has a row per sample and a column per channel.
     pub fn fit<T: Real>(&self, data: &DMatrix<T>) -> Result<Fit<T>, IcaError> {
+        self.fit_until(data, &AtomicBool::new(false))
+    }
+
+    /// As [`Ica::fit`], but it gives up after the iteration in which another thread sets `stop`.
+    pub fn fit_until<T: Real>(&self, data: &DMatrix<T>, stop: &AtomicBool) -> Result<Fit<T>, IcaError> {
         let components = check_size(data.shape(), self.components)?;
         self.check(data.shape(), components)?;
         let centred = Centred::new(data, self.parallel)?;
@@ -75,8 +82,8 @@ impl Ica {
             Some(start) => unit_rows(start * &sphering.inverse),
             None => random_start(&z, self.directions.unwrap_or(components), self.seed),
         };
-        let (solution, indistinct) = self.unmix(&z, noise.as_ref(), start);
-        Ok(Fit::new(&sphering, solution, indistinct))
+        let (solution, indistinct) = self.unmix(&z, noise.as_ref(), start, stop);
+        if stop.load(Relaxed) { Err(IcaError::Stopped) } else { Ok(Fit::new(&sphering, solution, indistinct)) }
     }
 
     fn check(&self, (samples, channels): (usize, usize), components: usize) -> Result<(), IcaError> {
@@ -125,10 +132,12 @@ impl Ica {
         z: &Table<T>,
         noise: Option<&DMatrix<f64>>,
         start: DMatrix<f64>,
+        stop: &AtomicBool,
     ) -> (Solution, Vec<Indistinct>) {
         let white = DMatrix::identity(z.signals, z.signals);
         let covariance = noise.map_or_else(|| white.clone(), |noise| &white + noise);
-        let schedule = Schedule { max_iterations: self.max_iterations, tolerance: self.tolerance, step: self.step };
+        let schedule =
+            Schedule { max_iterations: self.max_iterations, tolerance: self.tolerance, step: self.step, stop };
         let direct = |w| Solution { w, iterations: 1, converged: true };
         let by_contrast = |solution: Solution, contrast| {
             let w = unit_rows(solution.w);
@@ -202,11 +211,14 @@ fn random_start<T: Real>(z: &Table<T>, units: usize, seed: u64) -> DMatrix<f64> 
 /// The result of an analysis. The sources have unit variance, and come in the order of the variance that they explain,
 /// each with the sign that makes its largest mixing weight positive.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Fit<T: Real> {
     /// B, with a row per source and a column per channel: s = B (x − mean).
     pub unmixing: DMatrix<T>,
     /// A, with a row per channel and a column per source: x = A s + mean.
     pub mixing: DMatrix<T>,
+    /// V, with a row per principal component that was kept: z = V (x − mean) is white.
+    pub sphering: DMatrix<T>,
     /// The mean of each channel.
     pub mean: DVector<T>,
     /// The iterations used: the most for any one source under deflation, sweeps for JADE and SOBI, and 1 for the
@@ -234,6 +246,7 @@ impl<T: Real> Fit<T> {
         Self {
             unmixing: scale_rows(&signs, w.select_rows(&order) * &sphering.matrix).map(T::of),
             mixing: scale_rows(&signs, mixing.transpose()).transpose().map(T::of),
+            sphering: sphering.matrix.map(T::of),
             mean: sphering.mean.map(T::of),
             iterations,
             converged,

@@ -1,5 +1,7 @@
 //! Repeats an [`Update`] on all the data until it comes to rest.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use nalgebra::DMatrix;
 
 use super::update::{Moments, Update, gram_schmidt, row_dots, scale_rows};
@@ -13,10 +15,18 @@ const LARGEST_STEP: f64 = 100.0;
 
 /// The first step, and when to stop.
 #[derive(Clone, Copy)]
-pub(super) struct Schedule {
+pub(super) struct Schedule<'a> {
     pub step: f64,
     pub tolerance: f64,
     pub max_iterations: usize,
+    pub stop: &'a AtomicBool,
+}
+
+impl Schedule<'_> {
+    /// The numbers of the iterations that are allowed, from 1.
+    pub fn iterations(self) -> impl Iterator<Item = usize> {
+        (1..=self.max_iterations).take_while(move |_| !self.stop.load(Relaxed))
+    }
 }
 
 /// An unmixing of sphered data, and how it was reached.
@@ -63,7 +73,7 @@ fn settle(
     let mut w = constrain(start);
     let mut step = if update.is_gradient() { schedule.step } else { 1.0 };
     let mut last: Option<DMatrix<f64>> = None;
-    for iteration in 1..=schedule.max_iterations {
+    for iteration in schedule.iterations() {
         let moments = moments(&w);
         let direction = update.direction(&w, &moments, &moments.gamma(&w), &white);
         let next = constrain(&w + &direction);

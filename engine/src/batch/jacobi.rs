@@ -13,7 +13,7 @@ pub(super) fn diagonalise(schedule: Schedule, matrices: &[DMatrix<f64>], start: 
         entries.row_mut(m).copy_from_slice((&start * matrix * start.transpose()).as_slice());
     }
     let mut axes = start.transpose();
-    for sweep in 1..=schedule.max_iterations {
+    for sweep in schedule.iterations() {
         let mut turned = false;
         for (p, q) in (0..size).flat_map(|q| (0..q).map(move |p| (p, q))) {
             let gap = entries.column(p + p * size) - entries.column(q + q * size);

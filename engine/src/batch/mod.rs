@@ -36,6 +36,7 @@ mod ica;
 pub(crate) mod iterate;
 mod jacobi;
 mod measures;
+mod named;
 pub(crate) mod sphering;
 mod tensor;
 pub(crate) mod update;
@@ -44,7 +45,11 @@ pub use algorithm::{Algorithm, CumulantSet};
 pub use ambiguity::{Cause, Indistinct};
 pub use error::{IcaError, MAX_CHANNELS, MAX_TENSOR_COMPONENTS};
 pub use ica::{Fit, Ica};
-pub use measures::*;
+pub use measures::{
+    kurtosis, log_likelihood, mutual_information, mutual_information_removed, negentropy_by_contrast,
+    negentropy_by_cumulants, performance_index,
+};
+pub use named::{METHODS, Variants};
 pub use sphering::Sphering;
 
 pub use crate::numerics::kernels::Real;

@@ -3,45 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::ValueEnum;
+use clap::{
+    ValueEnum,
+    builder::{PossibleValue, PossibleValuesParser},
+};
 use unbraid::{
     Contrast, Orthogonalisation,
-    batch::{Algorithm, CumulantSet, Ica},
+    batch::{CumulantSet, Ica, IcaError, METHODS, Variants},
 };
 
 use crate::{console::Console, exit::wrong_call, options::named, table::Table};
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Method {
-    /// The fixed point of a contrast
-    Fastica,
-    /// The fixed point of the likelihood
-    FasticaMl,
-    /// The gradient of the kurtosis
-    Kurtosis,
-    /// The gradient of the negentropy
-    Negentropy,
-    /// The Bell-Sejnowski gradient of the likelihood
-    Infomax,
-    /// The natural gradient of the likelihood
-    NaturalGradient,
-    /// Joint diagonalisation of fourth-order cumulants
-    Jade,
-    /// One weighted covariance; the sources' kurtoses must differ
-    Fobi,
-    /// Time-delayed decorrelation; the sources' spectra must differ
-    Sobi,
-    /// The eigenvectors of one cumulant matrix
-    CumulantMatrix,
-    /// The eigenvectors of the cumulant tensor's eigenmatrices
-    Eigenmatrices,
-}
-
-impl Method {
-    fn name(self) -> String {
-        self.to_possible_value().expect("no method is hidden").get_name().into()
-    }
-}
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Cumulants {
@@ -56,7 +27,8 @@ enum Cumulants {
 pub struct IcaOptions {
     /// How the sphered data is unmixed
     #[arg(long, value_name = "NAME", default_value = "fastica", ignore_case = true)]
-    method: Method,
+    #[arg(value_parser = PossibleValuesParser::new(METHODS.iter().map(|&(name, about)| PossibleValue::new(name).help(about))))]
+    method: String,
     /// Keep only this many principal components, and unmix those [default: all]
     #[arg(long, value_name = "N", visible_alias = "sources")]
     components: Option<usize>,
@@ -104,7 +76,7 @@ pub struct IcaOptions {
 
 impl IcaOptions {
     pub fn method(&self) -> String {
-        self.method.name()
+        self.method.to_ascii_lowercase()
     }
 
     /// The tables that the options name.
@@ -114,52 +86,28 @@ impl IcaOptions {
 
     /// Reads the matrices, and refuses an option that the method has no use for.
     pub fn ica(&self, console: &Console) -> Result<Ica> {
-        use Method::*;
-        let takers: [(_, _, &[Method]); 7] = [
-            ("contrast", self.contrast.is_some(), &[Fastica, Negentropy, Fobi]),
-            ("orthogonalisation", self.orthogonalisation.is_some(), &[Fastica, Kurtosis, Negentropy]),
-            ("directions", self.directions.is_some(), &[Fastica, Kurtosis, Negentropy]),
-            ("step", self.step.is_some(), &[Kurtosis, Negentropy, Infomax, NaturalGradient]),
-            ("cumulants", self.cumulants.is_some(), &[Jade]),
-            ("lags", !self.lags.is_empty(), &[Sobi]),
-            ("cumulant-argument", self.cumulant_argument.is_some(), &[CumulantMatrix]),
-        ];
-        if let Some((option, _, methods)) =
-            takers.iter().find(|(_, given, methods)| *given && !methods.contains(&self.method))
-        {
-            let (method, methods) =
-                (self.method(), Vec::from_iter(methods.iter().map(|method| method.name())).join(", "));
-            return Err(wrong_call(format!(
-                "the method {method} has no --{option}; leave it out, or choose one of {methods}"
-            )));
-        }
         let matrix = |path: &Option<PathBuf>| {
             path.as_ref().map(|path| Table::read(path, None, console).map(|table| table.matrix())).transpose()
         };
-        let (contrast, how) = (self.contrast.unwrap_or_default(), self.orthogonalisation.unwrap_or_default());
-        let defaults = Ica::new(match self.method {
-            Fastica => Algorithm::FastIca(contrast, how),
-            FasticaMl => Algorithm::FastIcaMl,
-            Kurtosis => Algorithm::Kurtosis(how),
-            Negentropy => Algorithm::Negentropy(contrast, how),
-            Infomax => Algorithm::Infomax,
-            NaturalGradient => Algorithm::NaturalGradient,
-            Jade if matches!(self.cumulants, Some(Cumulants::Parallel)) => Algorithm::Jade(CumulantSet::Parallel),
-            Jade => Algorithm::Jade(CumulantSet::Eigen),
-            Fobi => Algorithm::Fobi(self.contrast.unwrap_or(Contrast::Cubic)),
-            Sobi if self.lags.is_empty() => Algorithm::sobi(),
-            Sobi => Algorithm::Sobi(self.lags.clone()),
-            CumulantMatrix => Algorithm::CumulantMatrix(matrix(&self.cumulant_argument)?),
-            Eigenmatrices => Algorithm::Eigenmatrices,
+        let mut variants = Variants::default();
+        (variants.contrast, variants.orthogonalisation) = (self.contrast, self.orthogonalisation);
+        (variants.directions, variants.step) = (self.directions, self.step);
+        variants.cumulants = self.cumulants.map(|set| match set {
+            Cumulants::Eigen => CumulantSet::Eigen,
+            Cumulants::Parallel => CumulantSet::Parallel,
         });
+        variants.lags = Some(self.lags.clone()).filter(|lags| !lags.is_empty());
+        variants.cumulant_argument = matrix(&self.cumulant_argument)?;
+        let defaults = Ica::named(&self.method, variants).map_err(|error| match error {
+            IcaError::Inapplicable { .. } => wrong_call(error.to_string().replacen("has no ", "has no --", 1)),
+            _ => wrong_call(error),
+        })?;
         Ok(Ica {
             components: self.components,
-            directions: self.directions,
             seed: self.seed,
             start: matrix(&self.start)?,
             max_iterations: self.max_iterations,
             tolerance: self.tolerance,
-            step: self.step.unwrap_or(defaults.step),
             noise_covariance: matrix(&self.noise_covariance)?,
             parallel: !self.one_core,
             ..defaults
