@@ -47,13 +47,16 @@ mod config;
 pub mod devices;
 pub mod echo;
 pub mod learn;
+#[cfg(feature = "loopback")]
 pub mod loopback;
+#[cfg(any(feature = "measure", test))]
 pub mod measure;
 mod model;
 pub mod numerics;
 pub mod offline;
 mod pipeline;
 mod processor;
+mod resample;
 pub mod take;
 
 pub use config::*;

@@ -18,6 +18,7 @@
 //! # Ok::<(), offline::SeparateError>(())
 //! ```
 
+mod amount;
 mod meter;
 mod reference;
 
@@ -26,6 +27,7 @@ use std::collections::VecDeque;
 use serde::Serialize;
 
 use crate::{Config, sanitize};
+pub use amount::Amount;
 use meter::Meter;
 use reference::Reference;
 
@@ -67,7 +69,7 @@ impl Bleed {
         let track = |own| (Reference::new(own, config.channels, config.rate), Meter::new(config.rate));
         Self {
             channels: config.channels,
-            kept: amount_db.map_or(0.0, |db| 10f64.powf(-db.max(0.0) / 20.0) as f32),
+            kept: kept(amount_db),
             waiting: VecDeque::new(),
             tracks: (0..config.sources).map(track).collect(),
         }
@@ -102,6 +104,11 @@ impl Bleed {
         };
         self.tracks.iter().map(track).collect()
     }
+}
+
+/// The share of the bleed's amplitude that an amount leaves.
+fn kept(amount_db: Option<f64>) -> f32 {
+    amount_db.map_or(0.0, |db| 10f64.powf(-db.max(0.0) / 20.0) as f32)
 }
 
 #[cfg(test)]

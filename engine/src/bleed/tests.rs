@@ -75,3 +75,21 @@ fn a_microphone_passed_through_and_a_silent_track_have_no_levels() {
     let found: Vec<_> = bleed.tracks().iter().map(|track| (track.has_voice, track.levels)).collect();
     assert_eq!(found, [(true, None), (false, None)]);
 }
+
+#[test]
+fn a_callback_gets_the_same_amount_and_fades_to_the_microphones() {
+    let ((scene, tracks), config) = (separated(), Config { sources: 2, ..Config::new(3, RATE) });
+    let (delay, half, mut aligned) = (config.delay_frames(), scene.frames() / 2, tracks.clone());
+    bleed(Some(10.0)).process(&scene.mixture, &mut aligned);
+
+    let (mut amount, mut late) = (Amount::new(&config), [vec![0.0; 2 * delay], tracks].concat());
+    amount.set(Some(10.0), false);
+    amount.process(&scene.mixture[..3 * half], &mut late[..2 * half]);
+    amount.set(Some(10.0), true);
+    amount.process(&scene.mixture[3 * half..], &mut late[2 * half..]);
+
+    let (given, limited) = (channel(&late[2 * delay..], 2, 1), channel(&aligned, 2, 1));
+    let (raw, turn, end) = (channel(&scene.mixture, 3, 1), half - delay, scene.frames() - delay);
+    assert!(given[..turn] == limited[..turn] && given[turn + 200..end] == raw[turn + 200..end]);
+    assert!((given[turn] - limited[turn]).abs() <= 0.01 * (raw[turn] - limited[turn]).abs());
+}

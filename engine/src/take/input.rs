@@ -8,7 +8,7 @@ use crate::{ConfigError, RATES, align::Track, offline::Recording};
 /// What one device recorded.
 pub struct Input<'a> {
     pub(super) name: String,
-    pub(super) recording: Box<dyn Recording + 'a>,
+    pub(super) recording: Box<dyn Recording + Send + 'a>,
     pub(super) channels: usize,
     pub(super) rate: u32,
 }
@@ -27,7 +27,7 @@ pub struct Microphone {
 
 impl<'a> Input<'a> {
     /// A recording of `channels` at the `rate` that its device claims. Notes call it by its `name`.
-    pub fn new(name: impl Into<String>, recording: impl Recording + 'a, channels: usize, rate: u32) -> Self {
+    pub fn new(name: impl Into<String>, recording: impl Recording + Send + 'a, channels: usize, rate: u32) -> Self {
         Self { name: name.into(), recording: Box::new(recording), channels, rate }
     }
 
@@ -85,7 +85,7 @@ pub(super) fn pick(inputs: &[Input], channels: &[usize]) -> Result<(Vec<Micropho
 }
 
 struct Guarded<'a> {
-    recording: Box<dyn Recording + 'a>,
+    recording: Box<dyn Recording + Send + 'a>,
     proceed: Proceed<'a>,
 }
 
