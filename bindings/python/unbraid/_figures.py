@@ -1,0 +1,32 @@
+"""What a run says of its tracks."""
+
+import warnings
+from typing import NamedTuple
+
+
+class Turn(NamedTuple):
+    """A stretch in which a track carries its own source. Times are in seconds."""
+
+    track: int
+    start: float
+    end: float
+
+
+class Bleed(NamedTuple):
+    """An estimate of all but a track's own voice, in dB against that voice: at its microphone, and in the track.
+
+    The levels are None if nothing was removed, or if the track has no voice.
+    """
+
+    microphone: int
+    before_db: float | None
+    after_db: float | None
+
+
+def turns(found: list[dict[str, int]], rate: int) -> list[Turn]:
+    return [Turn(turn["track"], turn["start"] / rate, turn["end"] / rate) for turn in found]
+
+
+def warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)

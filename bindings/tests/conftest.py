@@ -1,0 +1,35 @@
+"""The scenes, and what the command makes of them. `.ci/bindings` installs the wheel and the bundles, and runs these."""
+
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from support import CHECKOUT, RATE, Scene, command, run
+
+
+@pytest.fixture(scope="session")
+def room(tmp_path_factory):
+    """Two talkers at once, for 12 s, on two microphones."""
+    folder = tmp_path_factory.mktemp("room")
+    for name in ("john", "ljspeech"):
+        voice = soundfile.read(CHECKOUT / f"cli/demo/{name}.flac", 12 * RATE)[0]
+        soundfile.write(folder / f"{name}.wav", voice, RATE)
+    run("mix", "john.wav", "ljspeech.wav", "--room", 2, "-o", "mix.wav", "--truth", "truth", cwd=folder)
+    images = [soundfile.read(path)[0] for path in sorted((folder / "truth").iterdir())]
+    return Scene(soundfile.read(folder / "mix.wav", dtype="float32")[0], np.array(images))
+
+
+@pytest.fixture(scope="session")
+def podcast():
+    """One of the survey's scenes: a minute of talkers in turns, each at a microphone."""
+    shared = CHECKOUT.parent / "shared"
+    sys.path.insert(0, str(shared / "eval"))
+    scene = pytest.importorskip("draws", reason="needs the shared scorer").build("podcast", 3, shared / "data")
+    return Scene(scene.mixture.astype("float32"), scene.images)
+
+
+@pytest.fixture(scope="session")
+def streamed(room):
+    """The room's tracks from `unbraid stream`."""
+    return command("stream", room.mixture)
