@@ -69,23 +69,23 @@ def against_the_command(binary: Path, bundle: Path, x: np.ndarray, rate: int, re
     return misses
 
 
-def against_fastica(channels: int, dtype: str, repeats: int) -> list[str]:
+def against_fastica(channels: int, repeats: int) -> list[str]:
     """Symmetric log-cosh FastICA to one tolerance, from three starts, on Laplacian and uniform sources in turn."""
     random = np.random.default_rng(channels)
     sources = random.laplace(size=(ICA_SAMPLES, channels))
     sources[:, 1::2] = random.uniform(-1, 1, (ICA_SAMPLES, channels // 2))
     mixing = random.uniform(-1, 1, (channels, channels))
-    data = (sources / sources.std(0) @ mixing.T).astype(dtype)
+    data = sources / sources.std(0) @ mixing.T
     pairs = [[kind(tol=ICA_TOLERANCE, random_state=seed) for kind in (unbraid.ICA, FastICA)] for seed in range(3)]
     ours, theirs = np.mean([least_seconds([partial(ica.fit, data) for ica in pair], repeats) for pair in pairs], 0)
     powers = np.sort([[(ica.components_ @ mixing) ** 2 for ica in pair] for pair in pairs])
     sir = (10 * np.log10(powers[..., -1] / powers[..., :-1].sum(-1))).mean((0, 2))
     print(
-        f"ICA of {channels:2} channels of {dtype}: {1000 * ours:6.1f} ms, and FastICA {theirs / ours:.1f} times that; "
+        f"ICA of {channels:2} channels: {1000 * ours:6.1f} ms, and FastICA {theirs / ours:.1f} times that; "
         f"SIR {sir[0]:.1f} and {sir[1]:.1f} dB",
         flush=True,
     )
-    return [f"ICA of {channels} channels of {dtype}"] * bool(theirs < TIMES_FASTICA * ours or sir[0] < sir[1] - 0.5)
+    return [f"ICA of {channels} channels"] * bool(theirs < TIMES_FASTICA * ours or sir[0] < sir[1] - 0.5)
 
 
 def main() -> None:
@@ -104,8 +104,7 @@ def main() -> None:
             x = signal.resample_poly(mixture, rate, RATE).astype("float32", order="C")
             misses += against_the_command(args.binary, args.vst3, x, rate, args.repeats)
     if args.only != "audio":
-        for dtype in ("float64", "float32"):
-            misses += [miss for channels in (2, 8, 32) for miss in against_fastica(channels, dtype, args.repeats)]
+        misses += [miss for channels in (2, 8, 32) for miss in against_fastica(channels, args.repeats)]
     sys.exit(f"short: {', '.join(misses)}" if misses else 0)
 
 

@@ -2,12 +2,12 @@
 
 use numpy::{
     Element, PyArray2, PyReadonlyArray2,
-    ndarray::{Array2, ArrayView2},
+    ndarray::{Array2, ArrayView2, Axis},
 };
 use pyo3::{prelude::*, types::PyDict};
 use unbraid::{
     batch::{Algorithm, CumulantSet, Fit, Ica, IcaError, Real, Sphering, Variants},
-    nalgebra::{DMatrix, Scalar},
+    nalgebra::DMatrix,
 };
 
 use crate::{interrupt::interruptible, settings::Keywords, value_error};
@@ -100,6 +100,15 @@ fn fitted<'py, T: Real + Element>(
     Ok(fields)
 }
 
-fn matrix<T: Scalar + Copy>(array: ArrayView2<T>) -> DMatrix<T> {
-    DMatrix::from_fn(array.nrows(), array.ncols(), |row, column| array[(row, column)])
+/// Copies a few rows at a time, which stay in the cache while each column takes its part.
+fn matrix<T: Real>(array: ArrayView2<T>) -> DMatrix<T> {
+    const ROWS: usize = 128;
+    let mut matrix = DMatrix::zeros(array.nrows(), array.ncols());
+    for (index, rows) in array.axis_chunks_iter(Axis(0), ROWS).enumerate() {
+        for (column, values) in rows.columns().into_iter().enumerate() {
+            let start = column * array.nrows() + index * ROWS;
+            values.assign_to(&mut matrix.as_mut_slice()[start..][..values.len()]);
+        }
+    }
+    matrix
 }

@@ -33,7 +33,7 @@ def as_samples(x: ArrayLike, name: str, channels: int | None = None) -> Samples:
             return np.require(array, np.float32, ["C_CONTIGUOUS", "ALIGNED"])
     if kind not in "iu" or bits > 32:
         raise TypeError(f"{name} must be floats, or integer PCM of 8, 16 or 32 bits, not {array.dtype}; use astype")
-    samples = np.multiply(array, 2.0 ** (1 - bits), dtype=np.float32, order="C")
+    samples: Samples = np.multiply(array, 2.0 ** (1 - bits), dtype=np.float32, order="C")
     if kind == "u":
         samples -= 1
     return samples
