@@ -21,6 +21,15 @@ def room(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def call(room):
+    """What a loudspeaker plays, and then a microphone that hears it and a talker."""
+    playback = soundfile.read(CHECKOUT / "cli/demo/john.flac", 12 * RATE)[0]
+    talker = room.images[1, :, 1:]
+    heard = talker[:, 0] + 0.6 * np.pad(playback, (800, 0))[: len(playback)]
+    return Scene(np.float32([playback, heard]).T, talker[None])
+
+
+@pytest.fixture(scope="session")
 def podcast():
     """One of the survey's scenes: a minute of talkers in turns, each at a microphone."""
     shared = CHECKOUT.parent / "shared"

@@ -89,6 +89,26 @@ def test_the_amount_is_that_of_the_command(host, room):
     assert_array_equal(host.play(room.mixture, 0)[DELAY:], command("stream", room.mixture, "--amount", 9)[:-DELAY])
 
 
+def test_dereverb_is_that_of_the_command_and_is_kept_in_the_project(host, room, streamed, tmp_path):
+    expected = command("stream", room.mixture, "--dereverb")
+    assert not np.array_equal(expected, streamed)
+    host.do("set", "Dereverb", "on")
+    host.activate("offline")
+    assert_array_equal(host.play(room.mixture, 0)[DELAY:], expected[:-DELAY])
+
+    host.do("set", "Freeze", "on")
+    host.play(room.mixture[:1])
+    project, start = host.save(), room.mixture[: 2 * RATE]
+    host.activate("offline")
+    with Host(tmp_path) as other:
+        other.activate("realtime")
+        other.load(project)
+        assert_array_equal(other.play(start, 0), tracks := host.play(start, 0))
+        other.activate("offline", rate=2 * RATE)
+        doubled = other.play(signal.resample_poly(start, 2, 1), 0)
+        assert np.std(signal.resample_poly(doubled, 1, 2) - tracks) < 0.2 * np.std(tracks)
+
+
 @pytest.mark.parametrize("channels", range(2, 9))
 def test_each_layout_starts_by_passing_its_microphones_with_the_latency_that_it_reports(host, channels):
     microphones = np.random.default_rng(0).uniform(-0.5, 0.5, (2000, channels))
@@ -139,7 +159,16 @@ def test_a_loop_and_seeks_do_not_spoil_what_was_learnt(host, room, project):
 
 
 @pytest.mark.parametrize(
-    "event", ["seek", "reset", "activate 2 16000 100 realtime", "set Bypass on", "set Amount 0", "set Relearn on"]
+    "event",
+    [
+        "seek",
+        "reset",
+        "activate 2 16000 100 realtime",
+        "set Bypass on",
+        "set Amount 0",
+        "set Relearn on",
+        "set Dereverb on",
+    ],
 )
 def test_nothing_clicks(host, project, event):
     # The hum is cut at its crest, and after a jump goes on from its trough.

@@ -32,12 +32,19 @@ def test_a_podcast_gets_the_samples_and_the_turns_of_the_command(podcast, tmp_pa
     [
         ({"amount": 9, "duck": True, "start": 1, "end": 7}, "--amount 9 --duck --from 1 --to 7"),
         ({"channels": [1, 0], "sources": 1, "linear": True, "end": 6}, "--channels 2,1 --sources 1 --linear --to 6"),
+        ({"channels": [1], "dereverb": True}, "--channels 2 --dereverb"),
         ({"method": "fastica", "contrast": "cubic"}, "--method fastica --contrast cubic"),
     ],
 )
 def test_options_are_those_of_the_command(room, options, words):
     sources = unbraid.separate(room.mixture, RATE, **options).sources
     assert_array_equal(sources, command("separate", room.mixture, *words.split()))
+
+
+def test_the_echo_of_the_playback_goes(call):
+    sources = unbraid.separate(call.mixture, RATE, playback=[0]).sources
+    assert_array_equal(sources, command("separate", call.mixture, "--playback", 1))
+    assert call.gain_db(sources) > 10
 
 
 def test_devices_are_brought_into_step(room):

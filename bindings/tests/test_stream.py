@@ -39,6 +39,13 @@ def test_options_and_saved_filters_are_those_of_the_command(room, tmp_path):
             unbraid.Stream(channels, rate, filter=path, **options)
 
 
+def test_playback_and_dereverb_are_those_of_the_command(call):
+    stream = unbraid.Stream(2, RATE, playback=[0], dereverb=True)
+    tracks = aligned(stream, np.array_split(call.mixture, 7))
+    assert_array_equal(tracks, command("stream", call.mixture, "--playback", 1, "--dereverb"))
+    assert stream.sources == 1 and stream.status["echo"]
+
+
 def test_a_wrong_block_is_refused_and_the_stream_goes_on():
     stream = unbraid.Stream(2, RATE)
     with pytest.raises(ValueError, match=r"looks like \(channels, frames\)"):

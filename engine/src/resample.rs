@@ -2,43 +2,55 @@
 
 use std::f64::consts::PI;
 
-use crate::{Config, Filter, Fir, SavedFilter, TwoStage, max_fir_taps, numerics::lanes::Lanes};
+use crate::{
+    Config, Filter, Fir, SavedFilter, TwoStage, max_fir_taps,
+    model::{Prediction, budget::reverberation_taps},
+    numerics::lanes::Lanes,
+};
 
 /// The reach of the sinc to either side, in frames at the lower rate. Its ringing must fit in a FIR's delay of 2 ms.
 const REACH_FRAMES: f64 = 16.0;
 
 impl SavedFilter {
     /// The same filter for a run at the rate and the latency of `config`. Above the band that it was learnt in, a track's
-    /// FIR passes its microphone through.
+    /// FIR passes its microphone through. The path of the playback's echo is left out, to be found again.
     pub fn resampled(&self, config: &Config) -> Self {
+        Self::new(config, self.carried(&self.filter, config))
+    }
+
+    fn carried(&self, filter: &Filter, config: &Config) -> Filter {
         let ratio = f64::from(config.rate) / f64::from(self.rate);
         let most_taps = max_fir_taps(config).max(config.delay_frames() + 1);
-        let filter = match &self.filter {
-            _ if (self.rate, self.delay_frames) == (config.rate, config.delay_frames()) => self.filter.clone(),
-            Filter::Gains(_) => self.filter.clone(),
+        match filter {
+            _ if (self.rate, self.delay_frames) == (config.rate, config.delay_frames()) => filter.clone(),
+            Filter::Gains(_) => filter.clone(),
+            Filter::Cleaned(cleaned) => {
+                let late = |fir| resampled(fir, ratio, [0, 0], reverberation_taps(config), |_| None);
+                let reverberation = cleaned.prediction.reverberation.as_ref().map(late);
+                self.carried(&cleaned.unmixing, config).after(Prediction { echo: None, reverberation })
+            }
             Filter::Fir(fir) => {
                 let delays = [self.delay_frames, config.delay_frames()];
-                Filter::Fir(resampled(fir, ratio, delays, most_taps, |track| track % fir.channels()))
+                Filter::Fir(resampled(fir, ratio, delays, most_taps, |track| Some(track % fir.channels())))
             }
             Filter::TwoStage(TwoStage { fir, fir_delay_frames, spatial }) => {
                 let (delays, mut spatial) = ([*fir_delay_frames, config.fir_delay_frames()], spatial.clone());
                 // The bins are in Hz, and stay. Noise of one density has a variance that grows with the rate.
                 spatial.noise.scale(|_| Lanes::splat(ratio as f32));
-                let fir = resampled(fir, ratio, delays, most_taps, |track| spatial.tracks[track].reference);
+                let fir = resampled(fir, ratio, delays, most_taps, |track| Some(spatial.tracks[track].reference));
                 Filter::TwoStage(TwoStage { fir, fir_delay_frames: delays[1], spatial })
             }
-        };
-        Self::new(config, filter)
+        }
     }
 }
 
-/// Interpolates what each track's FIR adds to its `reference` microphone, and moves it from the first delay to the second.
+/// Interpolates what each track's FIR adds to any `reference` microphone, and moves it from the first delay to the second.
 fn resampled(
     fir: &Fir,
     ratio: f64,
     [from, to]: [usize; 2],
     most_taps: usize,
-    reference: impl Fn(usize) -> usize,
+    reference: impl Fn(usize) -> Option<usize>,
 ) -> Fir {
     let taps = (to + 1 + (fir.taps().saturating_sub(from + 1) as f64 * ratio).ceil() as usize).min(most_taps);
     let (band, mut result) = (ratio.min(1.0), Fir::zeros(fir.sources(), fir.channels(), taps));
@@ -56,7 +68,8 @@ fn resampled(
         let passed = f32::from(tap == to) - if near.contains(&from) { weight(from) } else { 0.0 };
         for (track, channel) in (0..fir.sources()).flat_map(|track| (0..fir.channels()).map(move |c| (track, c))) {
             let sum: f32 = fir.response(track, channel)[near.clone()].iter().zip(&kernel).map(|(h, w)| h * w).sum();
-            result.response_mut(track, channel)[tap] = sum + if channel == reference(track) { passed } else { 0.0 };
+            result.response_mut(track, channel)[tap] =
+                sum + if reference(track) == Some(channel) { passed } else { 0.0 };
         }
     }
     result

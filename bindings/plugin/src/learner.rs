@@ -69,6 +69,7 @@ impl Learner {
     }
 
     fn follow_switches(&self, trainer: &mut Trainer) {
+        trainer.dereverberate(self.dereverb.load(Relaxed));
         trainer.freeze(self.frozen.load(Relaxed));
         if self.relearn_request.swap(false, Relaxed) {
             trainer.relearn();
@@ -111,6 +112,9 @@ impl PersistentField<'_, String> for Learner {
         state.remember();
         // Some hosts load again what they have just saved.
         if state.saved != loaded {
+            // The callback has yet to pass on the project's switch, and until then the prediction must not be dropped.
+            let is_cleaned = matches!(loaded, Some(SavedFilter { filter: Filter::Cleaned(_), .. }));
+            self.dereverb.fetch_or(is_cleaned, Relaxed);
             state.saved = loaded;
             if let Some(Run { config, .. }) = state.run.take() {
                 self.start(&mut state, &config).expect("these settings have run before");

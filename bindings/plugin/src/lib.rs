@@ -74,7 +74,8 @@ impl Plugin for Unbraid {
         host: &mut impl ActivateContext<Self>,
     ) -> bool {
         let channels = layout.main_input_channels.map_or(0, NonZeroU32::get) as usize;
-        let config = Config::new(channels, buffers.sample_rate.round() as u32);
+        // The trainer switches dereverberation off while the parameter is.
+        let config = Config { dereverb: true, ..Config::new(channels, buffers.sample_rate.round() as u32) };
         let is_offline = buffers.process_mode == ProcessMode::Offline;
         self.worker = None;
         if self.callback.activate(&config, is_offline, &self.parameters).is_err() {

@@ -109,9 +109,7 @@ impl Run {
             Some(block) => self.stream.process_aligned(block, sources),
             None => self.stream.finish(sources),
         }
-        let config = self.stream.config();
-        let microphones = block.unwrap_or_default().chunks(config.inputs()).flat_map(|frame| &frame[..config.channels]);
-        self.bleed.process(&microphones.copied().collect::<Vec<_>>(), &mut sources[start..]);
+        self.bleed.process(&self.stream.config().microphones(block.unwrap_or_default()), &mut sources[start..]);
         let is_told = |event: &&Event| event.is_warning() || matches!(event, Event::MoreTalkers { .. });
         Ok(self.stream.take_events().iter().filter(is_told).map(ToString::to_string).collect())
     }
