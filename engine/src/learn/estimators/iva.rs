@@ -21,15 +21,16 @@ use crate::{
 
 /// The windows, in short frames, each with the fewest blocks that support it and the top of its band in Hz: high echoes
 /// die sooner. The shortest is only for want of the next.
-const WINDOWS: [(usize, usize, f32); 3] = [(2, 0, 24_000.0), (4, 3, 24_000.0), (8, 10, 4000.0)];
+const WINDOWS: [(usize, usize, f32); 3] = [(2, 0, 24_000.0), (4, 3, 24_000.0), (8, 16, 4000.0)];
 /// The bandwidths, in Hz, that share a variance in the iterations under each window.
 const POOLS_HZ: [f32; 4] = [16_000.0, 2000.0, 500.0, 100.0];
 /// The loading of the talkers' summed covariance, and the iterations that find each one's beamformer.
 const LOADING: f32 = 1e-3;
 const POWER_ITERATIONS: usize = 8;
-/// The blocks times the samples of a short frame above which a pair's windows overlap by a half and not by three
-/// quarters, which halves their memory. An array would lose several dB by it.
-const PAIR_BUDGET: usize = 1 << 16;
+/// The channels times the blocks times the samples of a short frame above which windows overlap by a half and not by
+/// three quarters, which halves their memory. An array needs more data for that than a pair, or it loses several dB.
+const PAIR_BUDGET: usize = 1 << 17;
+const ARRAY_BUDGET: usize = 1 << 20;
 
 /// In each short bin, the row that passes most of each talker against the others: a generalised eigenvector.
 fn beamformers(layout: Layout, talkers: &[&Covariances], references: &[usize]) -> Matrices {
@@ -78,7 +79,8 @@ pub fn pool(band: Layout, hz: f32, stretch: usize) -> usize {
 
 /// The `blocks` under a window of `stretch` short frames.
 pub fn view(band: Layout, blocks: &[&Block], stretch: usize) -> Spectrogram {
-    let overlap = if band.channels == 2 && blocks.len() * band.frame > PAIR_BUDGET { 1 } else { 2 };
+    let budget = if band.channels == 2 { PAIR_BUDGET } else { ARRAY_BUDGET };
+    let overlap = if band.channels * blocks.len() * band.frame > budget { 1 } else { 2 };
     Spectrogram::new(band, blocks, stretch, overlap * FRAMES / stretch)
 }
 
