@@ -7,7 +7,7 @@
 
 use crate::{
     Config, Filter, Fir, TwoStage,
-    learn::statistics::layout::Layout,
+    learn::statistics::layout::{BLOCK_LENGTHS, Layout},
     max_fir_taps,
     numerics::{
         Matrices,
@@ -19,6 +19,11 @@ use crate::{
 const KNOT_HZ: f32 = 8000.0;
 /// The share by which the covariance is loaded, so that the fit does not lean on what a few seconds happened to lack.
 const LOADING: f32 = 1e-4;
+/// The power that is added to each bin, as a share of a channel's mean: everywhere, and in the rumble below so many Hz.
+/// Otherwise the patch is free to have a huge gain in a band that was empty, and a bump or a plosive would roar.
+const FLOOR: f32 = 1e-5;
+const RUMBLE: f32 = 1e-2;
+const RUMBLE_HZ: f32 = 50.0;
 /// The bins over which the preconditioner is smoothed: it should ring for less than the FIR's length.
 const PRECONDITIONER_REACH: usize = 2;
 /// A fit ends when its steps take less than this share of the output's power off the error, or after so many steps.
@@ -81,7 +86,7 @@ impl Causal {
 
     /// The fit to the `rows` of `whole`, a filter over all of a block's bins, for a signal of this `covariance`.
     pub fn fit(&mut self, whole: &Matrices, rows: &[usize], covariance: Matrices) -> Fir {
-        let (bins, covariance) = (covariance.bins, covariance.loaded(LOADING));
+        let (bins, covariance) = (covariance.bins, self.floored(covariance.loaded(LOADING)));
         let gram = self.folded(&covariance, |spline| spline.norm_sqr().into());
         let inverse = gram.clone().smoothed(PRECONDITIONER_REACH).inverse();
         let filter = whole.low(bins);
@@ -113,6 +118,18 @@ impl Causal {
             }
         }
         fir
+    }
+
+    fn floored(&self, mut covariance: Matrices) -> Matrices {
+        let corner = RUMBLE_HZ / self.layout.bin_hz * BLOCK_LENGTHS as f32;
+        for channel in 0..covariance.rows {
+            let powers = covariance.entry_mut(channel, channel);
+            let mean = powers.iter().map(|power| power.re).sum::<f32>() / powers.len() as f32;
+            for (bin, power) in powers.iter_mut().enumerate() {
+                power.re += mean * (FLOOR + RUMBLE / (1.0 + (bin as f32 / corner).powi(4)));
+            }
+        }
+        covariance
     }
 
     /// `spectra` as the knots see them: times a function of the spline's spectrum, and with the first alias added.
@@ -220,5 +237,21 @@ mod tests {
         let response = causal.response(&Filter::Fir(causal.assemble(&[Some(&fir), None], &[0, 1])), bins);
         assert!((100..bins / 10).all(|bin| (response.entry(0, 0)[bin] - turn(bin)).norm() < 0.1));
         assert!(response.entry(1, 1).iter().all(|value| (value - 1.0).norm() < 1e-4));
+    }
+
+    #[test]
+    fn a_band_that_was_empty_is_not_made_to_roar() {
+        let config = Config { latency_ms: 0.0, ..Config::new(2, 8000) };
+        let layout = Layout::new(&config, false);
+        let (mut causal, bins) = (Causal::new(layout, &config), layout.bins());
+        let mut ahead = Matrices::selection(&[0, 1], 2, bins);
+        let turn = |bin: usize| Complex::cis(40.0 * std::f32::consts::TAU * bin as f32 / layout.size() as f32);
+        ahead.entry_mut(0, 0).iter_mut().enumerate().for_each(|(bin, value)| *value = turn(bin));
+        // Nothing below 60 Hz. The louder the filter is there, the further ahead it can see elsewhere.
+        let mut covariance = Matrices::selection(&[0, 1], 2, bins);
+        covariance.entries_mut().for_each(|entry| entry[..120].fill(Complex::ZERO));
+        let fir = causal.fit(&ahead, &[0], covariance);
+        let loudest = causal.response(&Filter::Fir(fir), 120).entry(0, 0).iter().map(|x| x.norm()).fold(0.0, f32::max);
+        assert!(loudest < 10.0, "{loudest}");
     }
 }
