@@ -6,6 +6,7 @@ mod bench;
 mod cleaning;
 mod conventions;
 mod demo;
+mod directions;
 mod docs;
 mod files;
 mod ica;

@@ -8,12 +8,13 @@ use std::{
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use unbraid::{Config, EchoStatus, bleed::TrackBleed};
+use unbraid::{Config, Direction, EchoStatus, bleed::TrackBleed};
 
 use crate::{
     audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
     bleed::{self, TrackFigures},
     console::{Console, plain, quoted},
+    directions::{self, Sources},
     exit::wrong_call,
     names::{Names, NamesOption},
     options::EngineOptions,
@@ -144,7 +145,7 @@ pub struct Written {
     outputs: Vec<String>,
     rate: u32,
     channels: usize,
-    sources: usize,
+    sources: Sources,
     frames: u64,
     seconds: f64,
     method: &'static str,
@@ -155,6 +156,8 @@ pub struct Written {
     bleed: Vec<TrackBleed>,
     #[serde(skip)]
     names: Names,
+    #[serde(skip)]
+    directions: Vec<Option<Direction>>,
 }
 
 impl Written {
@@ -172,7 +175,7 @@ impl Written {
             outputs: paths.iter().map(|path| path.to_string_lossy().into()).collect(),
             rate: config.rate,
             channels: config.channels,
-            sources: config.sources,
+            sources: Sources::Count(config.sources),
             frames,
             seconds,
             method: config.method.name(),
@@ -181,7 +184,13 @@ impl Written {
             tracks: bleed::figures(&bleed, names),
             bleed,
             names: names.clone(),
+            directions: Vec::new(),
         }
+    }
+
+    /// With where each track's source is. Without a geometry there are no `directions`.
+    pub fn located(self, directions: Vec<Option<Direction>>) -> Self {
+        Self { sources: Sources::new(self.tracks.len(), &directions), directions, ..self }
     }
 
     /// The report of `command` on `inputs`.
@@ -191,7 +200,7 @@ impl Written {
             Page::new(format!("unbraid {command}: {}", inputs.iter().map(name).collect::<Vec<_>>().join(", ")));
         page.facts([
             ("Microphones", self.channels.to_string()),
-            ("Sources", self.sources.to_string()),
+            ("Sources", self.tracks.len().to_string()),
             ("Length", format!("{:.1} s", self.seconds)),
             ("Rate", format!("{} Hz", self.rate)),
             ("Method", self.method.into()),
@@ -201,6 +210,7 @@ impl Written {
         for note in notes {
             page.text(format!("Note: {note}."));
         }
+        page.directions(&self.directions, &self.names);
         page.tracks(comparison, &self.bleed, &self.names)?;
         Ok(page)
     }
@@ -225,13 +235,16 @@ impl Cleaning {
 
 impl fmt::Display for Written {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { sources, seconds, model, times_real_time, .. } = self;
+        let (sources, Self { seconds, model, times_real_time, .. }) = (self.tracks.len(), self);
         let names: Vec<_> =
             self.outputs.iter().map(|name| if name == "-" { "stdout".into() } else { quoted(name) }).collect();
-        let plural = if *sources == 1 { "" } else { "s" };
+        let plural = if sources == 1 { "" } else { "s" };
         write!(f, "Wrote {sources} source{plural} of {seconds:.1} s to {}", names.join(", "))?;
         write!(f, " (model: {model}; {times_real_time:.1}× real time)")?;
         let is_any_parted = self.bleed.iter().any(|track| track.levels.is_some());
-        self.tracks.iter().filter(|_| is_any_parted).try_for_each(|track| write!(f, "\n  {track}"))
+        self.tracks.iter().filter(|_| is_any_parted).try_for_each(|track| write!(f, "\n  {track}"))?;
+        let mut found =
+            self.directions.iter().enumerate().filter_map(|(track, direction)| Some((track, (*direction)?)));
+        found.try_for_each(|(track, at)| write!(f, "\n  {}: {}", self.names.label(track), directions::in_words(at)))
     }
 }

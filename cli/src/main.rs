@@ -6,6 +6,7 @@ mod bleed;
 mod commands;
 mod console;
 mod device_options;
+mod directions;
 mod exit;
 mod file_options;
 mod folders;

@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use unbraid::{CHANNELS, ChannelFault, Config, ConfigError, Contrast, LATENCIES_MS, Method, Orthogonalisation};
+use unbraid::{
+    CHANNELS, ChannelFault, Config, ConfigError, Contrast, Geometry, LATENCIES_MS, Method, Orthogonalisation,
+};
 
-use crate::{console::quoted, exit::wrong_call};
+use crate::{console::quoted, directions, exit::wrong_call};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Engine")]
@@ -30,6 +32,13 @@ pub struct EngineOptions {
     /// The channels that hold what the loudspeakers play, as in 3,4, or in live a device; their echo is taken out
     #[arg(long, value_name = "CHANNELS", value_delimiter = ',')]
     pub playback: Vec<String>,
+    /// Tell each source's direction: a file with x y z in metres per microphone, or a name such as respeaker-usb,
+    /// pair:0.15, line:4:0.05 or ring:6:0.05
+    #[arg(long, value_name = "ARRAY", value_parser = directions::geometry)]
+    pub geometry: Option<Geometry>,
+    /// Give track 1 to the talker in this direction, anticlockwise from the geometry's x axis
+    #[arg(long, value_name = "DEGREES", allow_negative_numbers = true, requires = "geometry")]
+    pub towards: Option<f32>,
     /// Also lower each track while its source is silent
     #[arg(long)]
     pub duck: bool,
@@ -162,6 +171,8 @@ impl EngineOptions {
             linear: self.linear,
             dereverb: self.dereverb,
             playback,
+            geometry: self.geometry.clone(),
+            towards_deg: self.towards,
             contrast: self.contrast,
             orthogonalisation: self.orthogonalisation,
             step: self.step,

@@ -22,7 +22,7 @@ pub struct FilterOptions {
     #[arg(long, value_name = "FILE")]
     pub filter: Option<PathBuf>,
     /// Keep that filter as it is, and learn nothing
-    #[arg(long, requires = "filter")]
+    #[arg(long, requires = "filter", conflicts_with = "towards")]
     pub freeze: bool,
     /// Save the last filter in use
     #[arg(long, value_name = "FILE")]

@@ -134,7 +134,8 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
     let cleaning = Cleaning { playback_echo: summary.echo, dereverberated: summary.dereverberated };
     cleaning.tell(console);
     let frames = findings.frames as u64;
-    let written = Written::new(&paths, &names, &config, frames, summary.model, bleed, started);
+    let written =
+        Written::new(&paths, &names, &config, frames, summary.model, bleed, started).located(summary.directions);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
     turns_file.map_or(Ok(()), |file| file.write(&turns, &names, rate, console))?;
     filters.save(&config, summary.filter.unwrap_or(Filter::pass_through(config.sources, config.channels)), console)?;

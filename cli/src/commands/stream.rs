@@ -128,7 +128,9 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let paths = output.finish()?;
 
     let status = stream.status();
-    let written = Written::new(&paths, &names, &config, frames, status.model, bleed.tracks(), started);
+    let directions = status.sources.iter().filter(|_| config.geometry.is_some()).map(|source| source.direction);
+    let written = Written::new(&paths, &names, &config, frames, status.model, bleed.tracks(), started)
+        .located(directions.collect());
     cleaning.tell(console);
     for note in config.unneeded_cleaning(cleaning.playback_echo.is_some(), cleaning.dereverberated) {
         console.note(&note);

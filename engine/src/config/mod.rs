@@ -1,10 +1,12 @@
 //! What to separate, and how.
 
 mod choices;
+pub(crate) mod geometry;
 
 use std::{borrow::Cow, ops::RangeInclusive};
 
 pub use choices::{Contrast, Method, Orthogonalisation, UnknownName};
+pub use geometry::{Direction, Geometry, GeometryError};
 
 /// The microphone counts that the engine separates. With [`Config::dereverb`] or [`Config::playback`], one is enough.
 pub const CHANNELS: RangeInclusive<usize> = 2..=16;
@@ -53,6 +55,10 @@ pub struct Config {
     /// The channels that follow the microphones in each input frame, and hold what the machine itself plays. Their
     /// echo, up to 500 ms later, is taken out of every track.
     pub playback: usize,
+    /// Where the microphones are. With it, each source has a [`Direction`]. Separation needs none.
+    pub geometry: Option<Geometry>,
+    /// The azimuth, in degrees, of the talker who gets the first track. It takes a `geometry`.
+    pub towards_deg: Option<f32>,
 }
 
 impl Config {
@@ -72,6 +78,8 @@ impl Config {
             linear: false,
             dereverb: false,
             playback: 0,
+            geometry: None,
+            towards_deg: None,
         }
     }
 
@@ -99,6 +107,11 @@ impl Config {
         let reverberation = "the sound was too dry or too short for any reverberation to be taken out";
         let notes = [(self.playback > 0 && !found_echo, echo), (self.dereverb && !found_reverberation, reverberation)];
         notes.into_iter().filter(|note| note.0).map(|note| note.1.into())
+    }
+
+    /// Whether the settings rule out a matrix of gains, which gives no direction, and no more sources than channels.
+    pub(crate) fn is_for_a_room(&self) -> bool {
+        self.method == Method::Iva || self.sources > self.channels || self.geometry.is_some()
     }
 
     /// The frames by which the output lags the input. Fixed for a run; zero for a gains-only method or one microphone.
@@ -153,6 +166,10 @@ impl Config {
             Err(self.too_many_sources(Obstacle::Method(self.method)))
         } else if self.sources > self.channels && self.linear {
             Err(self.too_many_sources(Obstacle::Linear))
+        } else if let Some(positions) =
+            self.geometry.as_ref().map(Geometry::microphones).filter(|&n| n != self.channels)
+        {
+            Err(ConfigError::Geometry { positions, channels: self.channels })
         } else {
             self.validate_method()
         }
@@ -175,6 +192,10 @@ impl Config {
         applies(self.orthogonalisation.is_some(), "orthogonalisation", Method::takes_orthogonalisation)?;
         applies(self.step.is_some(), "step", Method::takes_step)?;
         applies(self.step_decay.is_some(), "step decay", Method::takes_step)?;
+        applies(self.geometry.is_some(), "use for a geometry", Method::uses_firs)?;
+        if self.towards_deg.is_some_and(|deg| !deg.is_finite() || self.geometry.is_none()) {
+            return Err(ConfigError::Towards);
+        }
         match (self.step, self.step_decay) {
             (Some(step), _) if !STEPS.contains(&step) => Err(ConfigError::Step(step)),
             (_, Some(seconds)) if seconds.is_nan() || seconds <= 0.0 => Err(ConfigError::StepDecay(seconds)),
@@ -214,6 +235,20 @@ pub enum ConfigError {
         /// Why there is no such stage.
         obstacle: Obstacle,
     },
+    /// The geometry is for another number of microphones.
+    #[error(
+        "the geometry has {positions} microphones, and {channels} are in use; \
+         pick the array's channels, or give a position for each"
+    )]
+    Geometry {
+        /// The microphones of the geometry.
+        positions: usize,
+        /// The microphones there are.
+        channels: usize,
+    },
+    /// [`Config::towards_deg`] is not finite, or there is no geometry.
+    #[error("a direction to listen towards is a number of degrees, and needs the geometry of the microphones")]
+    Towards,
     /// The rate is outside [`RATES`].
     #[error("the sample rate is {0} Hz; resample to between {min} and {max} Hz", min = RATES.start(), max = RATES.end())]
     Rate(u32),

@@ -14,10 +14,8 @@ const PROBATION: usize = 6;
 /// in loud noise 0.05 and more.
 const QUADRATURE: f32 = 0.04;
 
-/// The learner of `auto`. No matrix of gains gives more sources than there are channels.
 pub(super) fn learner(config: &Config) -> Box<dyn Learner> {
-    let room = Room::new(config);
-    if config.sources > config.channels { Box::new(room) } else { Box::new(Auto::new(config, room)) }
+    Box::new(Auto::new(config, Room::new(config)))
 }
 
 /// What is asked of the learner of rooms.

@@ -22,7 +22,7 @@ pub(crate) mod unmixing;
 
 use serde::Serialize;
 
-use crate::{Config, Filter, Method};
+use crate::{Config, Direction, Filter, Method};
 
 /// Turns observed frames into unmixing filters. It may take its time and allocate: audio never waits for it.
 ///
@@ -44,6 +44,11 @@ pub trait Learner: Send {
 
     /// Forgets what has been observed. The filter in use stays until there is a new one.
     fn relearn(&mut self);
+
+    /// By output, where its source is. Only a learner that uses [`Config::geometry`] has any.
+    fn directions(&self) -> Vec<Option<Direction>> {
+        Vec::new()
+    }
 
     /// How far learning has come.
     fn state(&self) -> State;
@@ -67,8 +72,8 @@ pub enum State {
 /// The learner of `config.method`. The settings must have passed [`Config::validate`].
 pub fn learner(config: &Config) -> Box<dyn Learner> {
     match config.method {
+        _ if config.is_for_a_room() => Box::new(room::Room::new(config)),
         Method::Auto => auto::learner(config),
-        Method::Iva => Box::new(room::Room::new(config)),
         _ => Box::new(gains::Gains::new(config)),
     }
 }

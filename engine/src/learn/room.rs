@@ -15,7 +15,7 @@ use super::{
     },
     talkers::{NOISE_FRAMES, Review, Talkers},
 };
-use crate::{Config, Filter, Fir, Model, TwoStage};
+use crate::{Config, Direction, Filter, Fir, Model, TwoStage};
 
 /// The sound that the FIR is learnt from, in seconds, and the most memory that it may take.
 const ARCHIVE_SECONDS: f32 = 25.0;
@@ -76,7 +76,7 @@ impl Room {
         Self {
             config: config.clone(),
             layout,
-            talkers: Talkers::new(layout, NOISE_FRAMES),
+            talkers: Talkers::new(layout, NOISE_FRAMES).placed(config),
             cutter: Cutter::new(layout),
             archive: Archive::new(layout, ARCHIVE_SECONDS, ARCHIVE_BYTES),
             demixing: None,
@@ -230,6 +230,10 @@ impl Learner for Room {
         (self.race, self.handed, self.is_heard, self.was_changed) = (race, handed, is_heard, true);
         self.talkers.resume(&spatial, TRUST);
         self.talkers.tracks.order = order;
+    }
+
+    fn directions(&self) -> Vec<Option<Direction>> {
+        self.talkers.tracks.directions(|seat| seat.last)
     }
 
     fn state(&self) -> State {

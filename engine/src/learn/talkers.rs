@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::{
     estimators::mixture::{Class, Mixture},
     selector::{
+        aim::Aim,
         count::{self, Change},
         faults::{Faults, Verdict},
         rival::{self, Rival},
@@ -21,6 +22,7 @@ use super::{
     },
 };
 use crate::{
+    Config,
     model::{
         Spatial,
         spatial::{Talker, Track},
@@ -111,6 +113,13 @@ impl Talkers {
         }
     }
 
+    /// With the geometry and the direction of `config`, if it has any.
+    pub fn placed(mut self, config: &Config) -> Self {
+        self.tracks.geometry = config.geometry.clone();
+        self.tracks.aim = config.geometry.as_ref().zip(config.towards_deg).map(|(array, deg)| Aim::new(array, deg));
+        self
+    }
+
     /// Goes on from a model, of whose memory the part `trust` is kept. Nothing has been observed yet.
     pub fn resume(&mut self, spatial: &Spatial, trust: f32) {
         let layout = self.layout;
@@ -121,7 +130,7 @@ impl Talkers {
         for (id, talker) in spatial.talkers.iter().enumerate() {
             let class = Class::remembered(id, resampled(&talker.covariance), talker.frames * trust, &talker.powers);
             self.mixture.classes.push(class);
-            self.tracks.resume(&self.mixture.classes, talker.track);
+            self.tracks.resume(&self.mixture.classes, talker.track, &self.noise.used());
         }
         self.next_id = spatial.talkers.len();
         let talkers: Vec<usize> = self.tracks.seats.iter().map(|seat| seat.talker).collect();
@@ -420,7 +429,6 @@ impl Talkers {
 mod tests {
     use super::*;
     use crate::{
-        Config,
         learn::fixtures::rooms::{RATE, in_turns},
         measure::Room,
     };

@@ -33,6 +33,12 @@ pub(crate) fn entry(matrix: &[Lanes], size: usize, i: usize, j: usize) -> Phasor
     }
 }
 
+/// Entry (i, j) over the root of the two powers.
+#[inline(always)]
+pub(crate) fn coherence(matrix: &[Lanes], size: usize, i: usize, j: usize) -> Phasors {
+    entry(matrix, size, i, j).scaled((matrix[i * size + i].sqrt() * matrix[j * size + j].sqrt() + TINY).recip())
+}
+
 #[inline(always)]
 fn upper(matrix: &[Lanes], size: usize, i: usize, j: usize) -> Phasors {
     Phasors { re: matrix[i * size + j], im: matrix[j * size + i] }

@@ -12,7 +12,7 @@ use std::{env, io, path::Path};
 pub use spool::Spool;
 
 use crate::{
-    Config, ConfigError, Ducker, EchoStatus, Filter, Method, Model,
+    Config, ConfigError, Direction, Ducker, EchoStatus, Filter, Method, Model,
     learn::{selector::mixing::Mixing, statistics::phase::Phase},
     sanitize,
 };
@@ -74,6 +74,8 @@ pub struct Summary {
     pub model: Model,
     /// The frames at which the mixing was found to change.
     pub changes: Vec<usize>,
+    /// With [`Config::geometry`], where each track's source was for most of the time. Else it is empty.
+    pub directions: Vec<Option<Direction>>,
     /// The last echo of the playback that was taken out.
     pub echo: Option<EchoStatus>,
     /// Whether late reverberation was taken out.
@@ -132,9 +134,7 @@ fn separate_microphones(
     fit_causal_filter: bool,
 ) -> io::Result<Summary> {
     let config = &Config { dereverb: false, playback: 0, ..config.clone() };
-    let is_room = config.method == Method::Iva
-        || config.sources > config.channels
-        || config.method == Method::Auto && is_room(config, recording)?;
+    let is_room = config.is_for_a_room() || config.method == Method::Auto && is_room(config, recording)?;
     match is_room {
         true => room::separate(config, recording, sink, fit_causal_filter),
         false => gains::separate(config, recording, sink),

@@ -12,7 +12,7 @@ use crate::{
         demixing::Demixing,
         estimators::mixture::Mixture,
         realiser::causal::Causal,
-        selector::{company::Company, moves::moves, race},
+        selector::{aim::WITHIN_DEG, company::Company, moves::moves, race},
         statistics::{
             archive::Archive,
             blocks::Cutter,
@@ -40,7 +40,7 @@ pub(super) fn separate(
     let mut run = Run {
         config,
         layout,
-        talkers: Talkers::new(layout, (archive.capacity + 2) * FRAMES),
+        talkers: Talkers::new(layout, (archive.capacity + 2) * FRAMES).placed(config),
         archive,
         demixing: None,
         unmixed: Vec::new(),
@@ -76,6 +76,12 @@ pub(super) fn separate(
     run.write(written..recording.frames().div_ceil(hop), sink)?;
     sink.progress(1.0)?;
     let mut summary = Summary { filter: fit_causal_filter.then(|| run.causal_filter()), ..run.summary };
+    if config.geometry.is_some() {
+        summary.directions = run.talkers.tracks.directions(|seat| seat.heard as usize);
+    }
+    if let Some(deg) = config.towards_deg.filter(|_| run.talkers.tracks.seats.iter().all(|seat| !seat.is_chosen)) {
+        summary.notes.push(format!("nobody was heard within {WITHIN_DEG}° of {deg}°"));
+    }
     if run.is_crowded {
         summary.notes.push(Event::MoreTalkers { tracks: config.sources }.to_string());
     }

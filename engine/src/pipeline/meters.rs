@@ -118,7 +118,7 @@ impl Meters {
         let status = |(source, meter): (usize, &Meter)| SourceStatus {
             level: meter.reading,
             active: self.active[source],
-            muted: false,
+            ..SourceStatus::default()
         };
         self.sources.meters.iter().enumerate().map(status).collect()
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Config, EchoPath, Model, learn::State};
+use crate::{Config, Direction, EchoPath, Model, learn::State};
 
 /// A run at one moment: all that a display or a script needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -100,4 +100,7 @@ pub struct SourceStatus {
     pub active: bool,
     /// Whether it is left out of playback.
     pub muted: bool,
+    /// Where its source is, once that is known. It takes a [`Config::geometry`].
+    #[serde(flatten)]
+    pub direction: Option<Direction>,
 }

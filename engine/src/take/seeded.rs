@@ -35,10 +35,11 @@ pub fn frozen(
     let events = stream.take_events().into_iter();
     let notes =
         events.filter(|event| matches!(event, Event::MoreTalkers { .. })).map(|event| event.to_string()).collect();
-    let Status { echo, dereverberating: dereverberated, .. } = stream.status();
+    let Status { echo, dereverberating: dereverberated, sources, .. } = stream.status();
     Ok(Summary {
         model: filter.model(),
         filter: Some(stream.filter()),
+        directions: sources.iter().filter(|_| config.geometry.is_some()).map(|source| source.direction).collect(),
         notes,
         echo,
         dereverberated,
@@ -62,16 +63,22 @@ pub fn refitted(
     let mut rivals = Rivals { fresh: &fresh, frames: 0, overlaps, products: DMatrix::zeros(sources, sources) };
     frozen(config, filter, recording, &mut rivals)?;
 
-    if summary.model == Model::PassThrough || rivals.overlaps[0].db() < rivals.overlaps[1].db() {
+    // The saved filter knows nothing of a direction that is asked for.
+    let is_better = config.towards_deg.is_none() && rivals.overlaps[0].db() < rivals.overlaps[1].db();
+    if summary.model == Model::PassThrough || is_better {
         let mut summary = frozen(config, filter, recording, sink)?;
         summary.notes.push("nothing better than the saved filter was learnt, so it was used as it is".into());
         return Ok(summary);
     }
-    let order = best_assignment(sources, sources, |saved, fresh| rivals.products[(saved, fresh)].abs());
+    let order = match config.towards_deg {
+        Some(_) => (0..sources).collect(),
+        None => best_assignment(sources, sources, |saved, fresh| rivals.products[(saved, fresh)].abs()),
+    };
+    let directions = order.iter().filter_map(|&track| summary.directions.get(track).copied()).collect();
     for_each_block(&fresh, sources, |_, block| {
         sink.write(&block.chunks(sources).flat_map(|frame| order.iter().map(|&k| frame[k])).collect::<Vec<_>>())
     })?;
-    Ok(Summary { filter: summary.filter.map(|filter| filter.reordered(&order)), ..summary })
+    Ok(Summary { filter: summary.filter.map(|filter| filter.reordered(&order)), directions, ..summary })
 }
 
 /// Compares the saved filter's output, as it comes, with the fresh one.

@@ -10,7 +10,7 @@ use ratatui::{
 use unbraid::{Config, Level, Model, learn::State};
 
 use super::spectrogram::Spectrograms;
-use crate::{console::plain, live::summary::Snapshot, names::Names};
+use crate::{console::plain, directions::whole_degrees, live::summary::Snapshot, names::Names};
 
 /// The level at a meter's left end, in dB below full scale.
 const METER_DB: f32 = 60.0;
@@ -41,13 +41,22 @@ pub struct View {
     pub spectrograms: Spectrograms,
     microphones: Vec<usize>,
     names: Names,
+    has_directions: bool,
     colour: bool,
 }
 
 impl View {
     pub fn new(config: &Config, microphones: &[usize], names: &Names, colour: bool) -> Self {
         let (spectrograms, microphones) = (Spectrograms::new(config), microphones.into());
-        Self { selected: 0, messages: Vec::new(), spectrograms, microphones, names: names.clone(), colour }
+        Self {
+            selected: 0,
+            messages: Vec::new(),
+            spectrograms,
+            microphones,
+            names: names.clone(),
+            has_directions: config.geometry.is_some(),
+            colour,
+        }
     }
 
     pub fn draw(&self, frame: &mut Frame, snapshot: &Snapshot) {
@@ -140,6 +149,8 @@ impl View {
         let rows = snapshot.status.sources.iter().enumerate().map(|(index, source)| {
             let mut row = Line::from(format!("{}{:2} ", if index == self.selected { '▸' } else { ' ' }, index + 1));
             row.push_span(fitted(&self.names.label(index), self.name_columns()));
+            let azimuth = source.direction.map_or(String::new(), |at| format!("{:3}°", whole_degrees(at)));
+            row.push_span(fitted(&azimuth, self.direction_columns()));
             row.extend(self.meter(source.level, width, if source.active { Color::Green } else { Color::DarkGray }));
             row.push_span(self.tint(if source.active { " speaking" } else { "         " }, Color::Green));
             if source.muted {
@@ -158,9 +169,14 @@ impl View {
         widths.max().map_or(0, |widest| widest.min(NAME_COLUMNS) + 1)
     }
 
+    fn direction_columns(&self) -> usize {
+        if self.has_directions { 5 } else { 0 }
+    }
+
     /// A bar for the mean level with a tick at the peak, and the peak in figures.
     fn meter(&self, level: Level, width: u16, colour: Color) -> [Span<'static>; 3] {
-        let cells = usize::from(width.saturating_sub(BESIDE_METER)).saturating_sub(self.name_columns());
+        let cells = usize::from(width.saturating_sub(BESIDE_METER))
+            .saturating_sub(self.name_columns() + self.direction_columns());
         let place = |db: f32| (((db / METER_DB + 1.0) * cells as f32).round() as usize).min(cells);
         let (mean, peak) = (place(level.rms_db), place(level.peak_db));
         let rest: String = (mean + 1..=cells).map(|cell| if cell == peak { '|' } else { '·' }).collect();
@@ -196,7 +212,7 @@ mod tests {
             taps: 49_152,
             bypass: true,
             microphones: vec![level; 16],
-            sources: vec![SourceStatus { level, active: true, muted: true }; 16],
+            sources: vec![SourceStatus { level, active: true, muted: true, ..SourceStatus::default() }; 16],
             ..Status::default()
         };
         let delay = Delay {

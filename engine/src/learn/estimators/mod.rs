@@ -5,6 +5,7 @@ pub mod attribution;
 pub mod batch;
 pub mod blind;
 pub mod block_variance;
+pub mod direction;
 pub mod expectation;
 pub mod gains;
 pub mod iva;

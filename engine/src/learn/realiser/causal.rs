@@ -210,8 +210,7 @@ impl Causal {
                     fft.signal.rotate_left(self.delay);
                     entry.copy_from_slice(&fft.forward()[..bins]);
                 }
-                #[allow(unreachable_patterns)]
-                _ => {}
+                Filter::Cleaned(_) => return self.response(filter.unmixing(), bins),
             }
         }
         response

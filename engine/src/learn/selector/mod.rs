@@ -1,5 +1,6 @@
 //! Decides: which proposal is used, whether the mixing changed, and which output each source has.
 
+pub mod aim;
 pub mod change;
 pub mod company;
 pub mod count;

@@ -1,9 +1,10 @@
 //! Gives each talker a track, and each track its reference microphone.
 
-use super::speech::Timbre;
+use super::{aim::Aim, speech::Timbre};
 use crate::{
+    config::{Direction, Geometry},
     learn::{
-        estimators::mixture::Class,
+        estimators::{direction::locate, mixture::Class},
         statistics::{arrival::Arrivals, frames::Frame, layout::Layout, noise::Noise},
     },
     numerics::{Matrices, greatest},
@@ -42,16 +43,12 @@ pub struct Seat {
     pub born: Option<usize>,
     pub last: usize,
     pub arrivals: Arrivals,
+    /// Known only with a geometry.
+    pub direction: Option<Direction>,
+    /// Whether it is the talker in the direction that was asked for.
+    pub is_chosen: bool,
     /// Known only while tracks are short.
     pub timbre: Timbre,
-}
-
-impl Seat {
-    fn new(layout: Layout, class: &Class) -> Self {
-        let (id, arrivals, timbre) =
-            (class.id, Arrivals::new(layout, &class.covariance, class.sums.frames), Timbre::presumed(true));
-        Self { id, track: NOWHERE, talker: id, is_guest: false, heard: 0.0, born: None, last: 0, arrivals, timbre }
-    }
 }
 
 /// The track of a seat that is yet to be given one.
@@ -66,6 +63,8 @@ pub struct Tracks {
     pub references: Vec<usize>,
     /// The response, over the lowest short bins, of a filter whose order of outputs must be kept.
     pub order: Option<Matrices>,
+    pub geometry: Option<Geometry>,
+    pub aim: Option<Aim>,
 }
 
 /// What [`Tracks::update`] goes by.
@@ -80,14 +79,33 @@ struct Evidence<'a> {
 impl Tracks {
     pub fn new(layout: Layout) -> Self {
         let references = (0..layout.tracks).map(|track| track % layout.channels).collect();
-        Self { layout, seats: Vec::new(), references, order: None }
+        Self { layout, seats: Vec::new(), references, order: None, geometry: None, aim: None }
+    }
+
+    fn seat(&self, class: &Class, used: &[bool]) -> Seat {
+        Seat {
+            id: class.id,
+            track: NOWHERE,
+            talker: class.id,
+            is_guest: false,
+            heard: 0.0,
+            born: None,
+            last: 0,
+            arrivals: Arrivals::new(self.layout, &class.covariance, class.sums.frames),
+            direction: self
+                .geometry
+                .as_ref()
+                .and_then(|geometry| locate(self.layout, geometry, &class.covariance, used)),
+            is_chosen: false,
+            timbre: Timbre::presumed(true),
+        }
     }
 
     /// Seats the last of the `classes`, which is a saved one, where it was.
-    pub fn resume(&mut self, classes: &[Class], track: Option<usize>) {
+    pub fn resume(&mut self, classes: &[Class], track: Option<usize>, used: &[bool]) {
         let class = &classes[self.seats.len()];
         let (heard, timbre) = (class.sums.frames, Timbre::presumed(track.is_some()));
-        self.seats.push(Seat { track: track.unwrap_or(0), heard, timbre, ..Seat::new(self.layout, class) });
+        self.seats.push(Seat { track: track.unwrap_or(0), heard, timbre, ..self.seat(class, used) });
         self.relate(classes);
     }
 
@@ -96,9 +114,9 @@ impl Tracks {
         let balanced = |class: &Class| class.sums.powers().iter().zip(&noise.balance).map(|(p, w)| p * w).collect();
         let powers = classes.iter().map(balanced).collect();
         let evidence = Evidence { classes, window, powers, noise: noise.power(self.layout) };
-        let now = window.last().map_or(0, |frame| frame.number);
+        let (now, used) = (window.last().map_or(0, |frame| frame.number), &noise.used());
         for (index, class) in classes.iter().enumerate().skip(self.seats.len()) {
-            self.seats.push(Seat { born: Some(now.saturating_sub(fresh)), last: now, ..Seat::new(self.layout, class) });
+            self.seats.push(Seat { born: Some(now.saturating_sub(fresh)), last: now, ..self.seat(class, used) });
             self.seats[index].track = self.first_track(&evidence, index);
         }
         for (seat, class) in self.seats.iter_mut().zip(classes) {
@@ -109,6 +127,8 @@ impl Tracks {
                 // Once it is known, about once a second is enough.
                 if seat.heard < 2.0 * YOUNG_FRAMES || now % 16 < fresh {
                     seat.arrivals = Arrivals::new(self.layout, &class.covariance, class.sums.frames);
+                    seat.direction =
+                        self.geometry.as_ref().and_then(|g| locate(self.layout, g, &class.covariance, used));
                 }
             }
         }
@@ -116,13 +136,20 @@ impl Tracks {
             self.relate(classes);
             self.reseat(&evidence, index);
         }
+        self.aim.iter().for_each(|aim| aim.steer(&mut self.seats, self.layout.tracks));
         self.relate(classes);
-        self.choose_references(&evidence, &noise.used());
+        self.choose_references(&evidence, used);
+    }
+
+    /// By track, the direction of the class on it that has the greatest `rank`.
+    pub fn directions(&self, rank: impl Fn(&Seat) -> usize) -> Vec<Option<Direction>> {
+        let on = |track| self.seats.iter().filter(move |seat| self.track_of(seat) == Some(track));
+        (0..self.layout.tracks).map(|track| on(track).max_by_key(|seat| rank(seat))?.direction).collect()
     }
 
     /// Whether each track has a microphone of its own, as when the number of sources is left to the input.
     fn follows_microphones(&self) -> bool {
-        self.layout.tracks == self.layout.channels && self.order.is_none()
+        self.layout.tracks == self.layout.channels && self.order.is_none() && self.aim.is_none()
     }
 
     pub fn is_free(&self, track: usize) -> bool {
@@ -242,8 +269,11 @@ impl Tracks {
         (0..self.layout.channels).map(|channel| !is_known || hears(channel)).collect()
     }
 
-    /// Where `seat` is heard: nowhere, if it is not speech and its track is needed for a talker.
+    /// Where `seat` is heard: nowhere, if its track is the chosen talker's, or it is not speech and a talker needs it.
     pub fn track_of(&self, seat: &Seat) -> Option<usize> {
+        if self.seats.iter().any(|other| other.is_chosen && other.track == seat.track) {
+            return seat.is_chosen.then_some(seat.track);
+        }
         let outranks = |other: &Seat| {
             other.track == seat.track
                 && other.talker != seat.talker

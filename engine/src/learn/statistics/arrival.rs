@@ -33,8 +33,7 @@ impl Arrivals {
         let mut peak = |a: usize, b: usize| {
             fft.spectrum.fill(Complex::ZERO);
             for (group, bins) in fft.spectrum.chunks_exact_mut(LANES).take(groups).enumerate() {
-                let entry = |i, j| hermitian::entry(covariance.group(group), channels, i, j);
-                entry(a, b).scaled((entry(a, a).re.sqrt() * entry(b, b).re.sqrt() + TINY).recip()).store(bins);
+                hermitian::coherence(covariance.group(group), channels, a, b).store(bins);
             }
             let correlation = fft.inverse();
             correlation.rotate_right(reach);
@@ -76,8 +75,7 @@ pub fn quadrature(layout: Layout, covariance: &Covariances) -> f32 {
     let (mut imaginary, mut whole) = (0.0, TINY);
     for matrix in covariance.values.chunks_exact(channels * channels) {
         for (a, b) in (0..channels).flat_map(|b| (0..b).map(move |a| (a, b))) {
-            let entry = |i, j| hermitian::entry(matrix, channels, i, j);
-            let coherence = entry(a, b).scaled((entry(a, a).re.sqrt() * entry(b, b).re.sqrt() + TINY).recip());
+            let coherence = hermitian::coherence(matrix, channels, a, b);
             (imaginary, whole) = (imaginary + (coherence.im * coherence.im).sum(), whole + coherence.power().sum());
         }
     }

@@ -57,11 +57,13 @@ impl Trainer {
     pub fn new(config: &Config, mut setup: Setup) -> Result<Self, SetupError> {
         let ((layout, prediction, filter), events) = (setup.first_filter(config)?, Events::new());
         let mut publisher = Publisher::new(&layout, &events, prediction, filter, setup.frozen)?;
+        let supervisor = Supervisor::new(&layout, &events, setup.learner, setup.filter);
+        publisher.directions.clone_from(&supervisor.directions);
         Ok(Self {
             config: layout.config().clone(),
             cleaning: Cleaning::new(config, &events, &mut publisher.cleaners),
             publisher: Arc::new(Mutex::new(publisher)),
-            supervisor: Supervisor::new(&layout, &events, setup.learner, setup.filter),
+            supervisor,
             events,
             backlog: None,
             frames: 0,
@@ -129,6 +131,9 @@ impl Trainer {
             Some(Some(filter)) => self.publisher.lock().offer(filter, start + frames as u64),
             Some(None) => {}
             None => self.supervisor.skip(),
+        }
+        if self.config.geometry.is_some() {
+            self.publisher.lock().directions.clone_from(&self.supervisor.directions);
         }
         frames
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    EchoStatus, Event, Filter, FilterError, Layout, Model, Prediction, Prepared, Processor, Status,
+    Direction, EchoStatus, Event, Filter, FilterError, Layout, Model, Prediction, Prepared, Processor, Status,
     pipeline::event::Events,
     processor::{Slot, cleaner::Cleaners},
 };
@@ -23,6 +23,7 @@ pub(in crate::pipeline) struct Publisher {
     prepared: Arc<Prepared>,
     /// In the learner's order of outputs, which `order` turns into the listener's.
     in_use: Learnt,
+    pub(super) directions: Vec<Option<Direction>>,
     order: Vec<usize>,
     pub(super) cleaners: Cleaners,
     frozen: bool,
@@ -47,6 +48,7 @@ impl Publisher {
             processors: Vec::new(),
             prepared: layout.prepare(&filter)?,
             in_use: Learnt { filter, at: None },
+            directions: Vec::new(),
             order: (0..layout.config().sources).collect(),
             cleaners: Cleaners::new(layout.config(), prediction)?,
             frozen,
@@ -70,7 +72,10 @@ impl Publisher {
     }
 
     /// `status`, with all that concerns the filter.
-    pub fn describe(&self, status: Status) -> Status {
+    pub fn describe(&self, mut status: Status) -> Status {
+        for (source, &output) in status.sources.iter_mut().zip(&self.order) {
+            source.direction = self.directions.get(output).copied().flatten();
+        }
         let Prediction { echo, reverberation } = self.cleaners.prediction();
         Status {
             model: match self.model() {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Config, Event, FULL_FIR_MS, Filter, Layout,
+    Config, Direction, Event, FULL_FIR_MS, Filter, Layout,
     learn::{self, Learner, State},
     pipeline::event::Events,
     processor::flush_denormals,
@@ -31,6 +31,7 @@ pub(super) struct Supervisor {
     last_was_refused: bool,
     told_of_length: bool,
     state: State,
+    pub directions: Vec<Option<Direction>>,
 }
 
 impl Supervisor {
@@ -48,6 +49,7 @@ impl Supervisor {
             last_was_refused: false,
             told_of_length: false,
             state: State::default(),
+            directions: Vec::new(),
         };
         match learner {
             Some(learner) => supervisor.install(learner),
@@ -120,12 +122,12 @@ impl Supervisor {
 
     fn call<T>(&mut self, work: impl FnOnce(&mut dyn Learner) -> T) -> Option<T> {
         let learner = self.learner.as_deref_mut()?;
-        match guarded(&self.events, || (work(learner), learner.state())) {
-            Some((result, state)) => {
+        match guarded(&self.events, || (work(learner), learner.state(), learner.directions())) {
+            Some((result, state, directions)) => {
                 if state != self.state {
                     self.events.send(Event::State(state));
                 }
-                self.state = state;
+                (self.state, self.directions) = (state, directions);
                 Some(result)
             }
             None => {

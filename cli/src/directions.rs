@@ -1,0 +1,75 @@
+//! `--geometry`, and what is said of each source's direction.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use unbraid::{Direction, Geometry, GeometryError};
+
+use crate::{console::Console, names::Names, report::Page, table::Table};
+
+/// The array of that name, or else the one in that file.
+pub fn geometry(text: &str) -> Result<Geometry, String> {
+    match Geometry::named(text) {
+        Err(GeometryError::Unknown(_)) if Path::new(text).exists() => {
+            read(Path::new(text)).map_err(|e| format!("{e:#}"))
+        }
+        Err(error @ GeometryError::Unknown(_)) => Err(format!("there is no such file, and {error}")),
+        result => result.map_err(|error| error.to_string()),
+    }
+}
+
+fn read(path: &Path) -> Result<Geometry> {
+    let numbers = Table::read(path, None, &Console { quiet: true, json: false })?.matrix();
+    if numbers.ncols() != 3 {
+        bail!("each line needs x, y and z in metres, but has {} numbers", numbers.ncols());
+    }
+    Ok(Geometry::new(numbers.row_iter().map(|row| [0, 1, 2].map(|axis| row[axis] as f32)).collect())?)
+}
+
+/// The `sources` of `--json`: their number, or with a geometry, where each is.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Sources {
+    Count(usize),
+    Located(Vec<Located>),
+}
+
+#[derive(Serialize)]
+pub struct Located {
+    azimuth_deg: Option<f32>,
+    elevation_deg: Option<f32>,
+}
+
+impl Sources {
+    /// `directions` has an entry for each track, or none at all.
+    pub fn new(count: usize, directions: &[Option<Direction>]) -> Self {
+        let located = |direction: &Option<Direction>| Located {
+            azimuth_deg: direction.map(|direction| direction.azimuth_deg),
+            elevation_deg: direction.and_then(|direction| direction.elevation_deg),
+        };
+        if directions.is_empty() { Self::Count(count) } else { Self::Located(directions.iter().map(located).collect()) }
+    }
+}
+
+/// As in `azimuth 120°, elevation 20°`.
+pub fn in_words(direction: Direction) -> String {
+    let elevation = direction.elevation_deg.map(|deg| format!(", elevation {}°", deg.round() as i32));
+    format!("azimuth {}°{}", whole_degrees(direction), elevation.unwrap_or_default())
+}
+
+pub fn whole_degrees(direction: Direction) -> u32 {
+    direction.azimuth_deg.round() as u32 % 360
+}
+
+impl Page {
+    pub fn directions(&mut self, directions: &[Option<Direction>], names: &Names) {
+        let row = |(track, direction): (usize, &Option<Direction>)| {
+            vec![names.title(track), direction.map_or("none was found".into(), in_words)]
+        };
+        if !directions.is_empty() {
+            self.heading("Directions").text("The azimuth runs anticlockwise from the x axis of the geometry.");
+            self.table(&["Track", "Direction"], directions.iter().enumerate().map(row));
+        }
+    }
+}
