@@ -22,7 +22,7 @@ const LOADING: f32 = 1e-4;
 /// The power that is added to each bin, as a share of a channel's mean: everywhere, and in the rumble below so many Hz.
 /// Otherwise the patch is free to have a huge gain in a band that was empty, and a bump or a plosive would roar.
 const FLOOR: f32 = 1e-5;
-const RUMBLE: f32 = 1e-2;
+const RUMBLE: f32 = 0.1;
 const RUMBLE_HZ: f32 = 50.0;
 /// The bins over which the preconditioner is smoothed: it should ring for less than the FIR's length.
 const PRECONDITIONER_REACH: usize = 2;
