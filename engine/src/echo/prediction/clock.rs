@@ -35,7 +35,7 @@ const TRUST: f64 = 0.1;
 /// A lag counts if the microphones hold this share of the predicted echo.
 const LEAST_MATCH: f64 = 0.7;
 /// An error of more than this, in seconds, is a jump that no drift explains.
-const JUMP_SECONDS: f64 = 400e-6;
+pub const JUMP_SECONDS: f64 = 400e-6;
 
 /// A Kalman filter of the delay and its drift.
 #[derive(Clone)]
@@ -69,14 +69,18 @@ impl Clock {
         self.set(self.delay.after(frames as f64));
     }
 
-    /// Corrects the delay by how much later than predicted the echo came in a `trial`, and returns the correction.
-    pub fn observe(&mut self, shape: &Shape, trial: &Trial) -> f64 {
-        let Some((error, variance)) = self.lateness(shape, trial).filter(|_| self.can_drift()) else { return 0.0 };
+    /// Corrects the delay by how much later than predicted the echo came in a `trial`, and returns the correction. None
+    /// if the predicted echo was not there.
+    pub fn observe(&mut self, shape: &Shape, trial: &Trial) -> Option<f64> {
+        let (error, variance) = self.lateness(shape, trial)?;
+        if !self.can_drift() {
+            return Some(0.0);
+        }
         let middle = shape.ahead_frames() + (shape.window + (BLOCK_HOPS - 1 - shape.seen_windows()) * shape.hop) / 2;
         let seen = Vector2::new(1.0, -(middle as f64));
         if error.abs() > JUMP_SECONDS * self.rate {
             self.set(Delay { frames: self.delay.frames + error, ..self.delay });
-            return error;
+            return Some(error);
         }
         let spread = seen.dot(&(self.covariance * seen));
         self.covariance *= (((error / SURPRISE).powi(2) - variance) / spread).clamp(1.0, MOST_INFLATION);
@@ -84,7 +88,7 @@ impl Clock {
         let gain = shared / (seen.dot(&shared) + variance);
         self.covariance -= gain * shared.transpose();
         self.set(Delay { frames: self.delay.frames + gain.x * error, drift: self.delay.drift + gain.y * error });
-        gain.x * error
+        Some(gain.x * error)
     }
 
     fn set(&mut self, delay: Delay) {
@@ -113,7 +117,9 @@ impl Clock {
         }
         let correlation = Correlation::of(&cross, shape.window);
         let [far, near] = [REACH_SECONDS, JUMP_SECONDS].map(|seconds| correlation.peak_within(seconds * self.rate));
-        let lag = if far.height > CLEAR { far.lag } else { near.lag };
+        // At the edge of the near range lies only the slope of some other peak.
+        let is_near = near.lag.abs() < JUMP_SECONDS * self.rate - 1.0;
+        let lag = (far.height > CLEAR).then_some(far.lag).or(is_near.then_some(near.lag))?;
         let [mut matched, mut curvature] = [0.0; 2];
         for (bin, sum) in cross.iter().enumerate() {
             let radians = TAU * bin as f64 / shape.window as f64;

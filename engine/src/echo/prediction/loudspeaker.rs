@@ -1,11 +1,12 @@
 //! Learns the way from the playback to the microphones, and learns it anew when it changes.
 //!
 //! An old fit is precise and a young one is up to date. So a challenger starts from nothing every few seconds, and at
-//! once if the fit in use does harm or the echo is found at another delay. It takes over if it predicts better.
+//! once if the echo is not what the fit in use predicts, or is found at another delay. It takes over if it predicts
+//! better.
 
 use super::{
     BLOCK_HOPS, Predictor, Shape, Signals,
-    clock::Clock,
+    clock::{Clock, JUMP_SECONDS},
     finder::{Finder, Found, HEARD_HOPS},
 };
 use crate::{Config, Delay, EchoPath, model::budget::MAX_ECHO_DELAY_MS, processor::fractional::REACH};
@@ -23,6 +24,8 @@ const WINNING_LEAD: f32 = 0.1;
 const LEARNING_BLOCKS: usize = 6;
 /// A block is tried again before it is learnt from, if the delay was out by more than this many seconds.
 const STALE_SECONDS: f64 = 3e-6;
+/// What a jump in the delay must gain, in nats a bin. A block with next to no echo matches any delay as well.
+const JUMP_GAIN: f32 = 0.1;
 /// An echo is due where its prediction has this share of the block's power. Less may be the fit's own error.
 const DUE_SHARE: f32 = 0.1;
 
@@ -37,6 +40,8 @@ struct Fit {
 /// What a fit made of a block, before it learnt from it.
 struct Outcome {
     gain: f32,
+    /// Whether the echo that it predicted was there.
+    is_confirmed: bool,
     residual: Signals,
 }
 
@@ -51,14 +56,17 @@ impl Fit {
         }
         // Drift that the FIR took up would be lost to the clock, and would blur the FIR.
         let mut clock = self.clock.clone();
-        if clock.observe(&shape, &trial).abs() <= STALE_SECONDS * f64::from(rate) {
+        let correction = clock.observe(&shape, &trial);
+        let seconds = correction.unwrap_or(0.0).abs() / f64::from(rate);
+        if seconds <= STALE_SECONDS {
             self.clock = clock;
         } else if let Some(retrial) = self.predictor.try_on(&delayed(&clock), microphones)
-            && retrial.gain > trial.gain
+            && retrial.gain > trial.gain + if seconds > JUMP_SECONDS { JUMP_GAIN } else { 0.0 }
         {
             (self.clock, trial) = (clock, retrial);
         }
-        let outcome = Outcome { gain: trial.gain, residual: trial.residual.last(BLOCK_HOPS * shape.hop) };
+        let residual = trial.residual.last(BLOCK_HOPS * shape.hop);
+        let outcome = Outcome { gain: trial.gain, is_confirmed: correction.is_some(), residual };
         self.age += trial.activity;
         self.predictor.judge(&trial);
         self.predictor.learn(trial);
@@ -99,6 +107,8 @@ pub struct Loudspeaker {
     fit: Option<Fit>,
     challenger: Option<Fit>,
     lead: f32,
+    /// Whether the fit helped on the last block that it tried, with an echo that was there.
+    was_right: bool,
     /// The blocks for which an echo has been known of that no mature fit takes out.
     finding_blocks: Option<usize>,
 }
@@ -120,6 +130,7 @@ impl Loudspeaker {
             fit: first.map(given),
             challenger: None,
             lead: 0.0,
+            was_right: false,
             finding_blocks: None,
             shape,
             rate,
@@ -152,9 +163,15 @@ impl Loudspeaker {
         }
         let (heard, helped) = (self.microphones.last(self.shape.trial_frames()), self.helps());
         let outcome = self.fit.as_mut().and_then(|fit| fit.step(&self.playback, &heard, self.rate));
+        if let Some(outcome) = &outcome {
+            let is_right = self.helps() && outcome.is_confirmed;
+            if std::mem::replace(&mut self.was_right, is_right) && !is_right {
+                self.finder.forget();
+                self.challenger.take_if(|_| self.lead <= 0.0);
+            }
+        }
         if helped && !self.helps() {
-            self.finder.forget();
-            (self.challenger, self.finding_blocks) = (None, None);
+            self.finding_blocks = None;
         }
         if outcome.is_some() || self.fit.is_none() {
             let found = self.finder.observe(&self.microphones, &self.playback);

@@ -57,7 +57,7 @@ impl Shape {
             judged_groups: groups_below(6000, 4 * hop, config.rate),
             exponent: 1.0,
             floor: 1e-4,
-            prior: 1.0,
+            prior: 3.0,
             // A room decays by at least 80 dB a second.
             prior_growth: 1.8,
             // 13 s
