@@ -79,7 +79,7 @@ fn measure(name: &str, filter: Filter) {
     });
     let priority = if device.join().expect("callbacks do not panic") { "real-time" } else { "ordinary" };
     controller.stop();
-    let times = controller.statistics().output_callback.percentiles();
+    let times = controller.statistics().input_callback.percentiles();
     let [p50, p99, p999] = [times.p50_ms, times.p99_ms, times.p999_ms].map(|ms| ms / period.as_secs_f64() / 10.0);
     println!("{name:18} p50 {p50:5.2}%, p99 {p99:5.2}%, p99.9 {p999:5.2}% of the period, at {priority} priority");
 }

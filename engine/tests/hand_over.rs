@@ -1,6 +1,6 @@
 //! Model-checks the one hand-over between threads that is not a library's: the input's count of its frames.
 //!
-//! Samples pass through ringbuf, filters and routing through triple_buffer, and the rest through channels and locks.
+//! Samples pass through ringbuf, filters through triple_buffer, and the rest through channels and locks.
 
 #[path = "../src/devices/arrivals.rs"]
 #[expect(dead_code, reason = "only the readings that depend on an order are checked")]

@@ -162,7 +162,7 @@ fn on_devices(
     let played = report.output.as_ref().unwrap_or(&report.input);
     Ok(Timed {
         buffer_frames: route.input.format.buffer_frames.map_or(played.health.callback_frames, |frames| frames as usize),
-        callbacks: statistics.output_callback,
+        callbacks: statistics.input_callback,
         delay_ms: report.delay.total_ms,
         realtime: played.health.realtime,
         lost_frames: Some(statistics.lost.total()),

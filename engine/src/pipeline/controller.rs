@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 
 use super::{
     Event, Lost, Statistics, Status, Tap,
-    routing::Routing,
     threads::{POLL, Shared},
 };
 use crate::{Config, Filter, Turn};
@@ -39,7 +38,6 @@ pub enum Command {
 /// Steers and watches a threaded run, from any thread but the callbacks'. Only stopping waits for the learner.
 pub struct Controller {
     shared: Arc<Shared>,
-    routing: Mutex<(Routing, triple_buffer::Input<Routing>)>,
     /// None once the run has stopped.
     threads: Mutex<Option<Threads>>,
 }
@@ -54,13 +52,12 @@ struct Threads {
 impl Controller {
     pub(super) fn new(
         shared: Arc<Shared>,
-        routing: triple_buffer::Input<Routing>,
         relearn: Sender<()>,
         worker: JoinHandle<()>,
         monitor: JoinHandle<()>,
     ) -> Self {
         let threads = Mutex::new(Some(Threads { relearn, worker, monitor }));
-        Self { shared, routing: Mutex::new((Routing::default(), routing)), threads }
+        Self { shared, threads }
     }
 
     /// The run's settings.
@@ -71,12 +68,13 @@ impl Controller {
     /// Carries out a command. Whatever is heard changes by a crossfade.
     pub fn send(&self, command: Command) {
         let exists = |source: usize| source < self.shared.config.sources;
+        let routing = &self.shared.routing;
         match command {
-            Command::Solo(solo) if solo.is_none_or(exists) => self.route(|routing| routing.solo = solo),
-            Command::Mute(source, muted) if exists(source) => self.route(|routing| routing.muted[source] = muted),
+            Command::Solo(solo) if solo.is_none_or(exists) => routing.change(|routing| routing.solo = solo),
+            Command::Mute(source, muted) if exists(source) => routing.change(|routing| routing.muted[source] = muted),
             Command::Swap(a, b) if exists(a) && exists(b) => self.shared.publisher.lock().swap(a, b),
             Command::Solo(_) | Command::Mute(..) | Command::Swap(..) => {}
-            Command::Bypass(bypass) => self.route(|routing| routing.bypass = bypass),
+            Command::Bypass(bypass) => routing.change(|routing| routing.bypass = bypass),
             Command::Freeze(frozen) => self.shared.publisher.lock().freeze(frozen),
             Command::Relearn => {
                 self.shared.publisher.lock().freeze(false);
@@ -90,7 +88,7 @@ impl Controller {
 
     /// The run now.
     pub fn status(&self) -> Status {
-        let (shared, routing) = (&*self.shared, self.routing.lock().0);
+        let (shared, routing) = (&*self.shared, self.shared.routing.get());
         let mut status = Status::new(&shared.config, shared.counts.frames.get());
         let (state, worker_load) = *shared.learning.lock();
         status.state = state;
@@ -116,7 +114,7 @@ impl Controller {
             filters,
             input_callback: input.spent.clone(),
             output_callback: output.spent.clone(),
-            filter_age: output.filter_age.clone(),
+            filter_age: input.filter_age.clone(),
             callback_load: input.load.total() + output.load.total(),
             worker_load,
             lost: self.lost(),
@@ -149,6 +147,11 @@ impl Controller {
     ///
     /// The taps end first. The learner then has 2 s to finish its step, and has been dropped on return if it did.
     pub fn stop(&self) {
+        self.shared.input_has_ended.store(true, Ordering::Release);
+        self.end_threads();
+    }
+
+    fn end_threads(&self) {
         let mut threads = self.threads.lock();
         if let Some(Threads { relearn, worker, monitor }) = threads.take() {
             drop(relearn);
@@ -167,12 +170,6 @@ impl Controller {
         }
     }
 
-    fn route(&self, change: impl FnOnce(&mut Routing)) {
-        let (routing, callback) = &mut *self.routing.lock();
-        change(routing);
-        callback.write(*routing);
-    }
-
     fn lost(&self) -> Lost {
         let counts = &self.shared.counts;
         let recording = counts.missed_by_monitor.get() + counts.lost_in_taps.get();
@@ -182,6 +179,6 @@ impl Controller {
 
 impl Drop for Controller {
     fn drop(&mut self) {
-        self.stop();
+        self.end_threads();
     }
 }

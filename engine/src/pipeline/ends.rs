@@ -9,13 +9,15 @@ use ringbuf::{HeapCons, HeapProd, traits::*};
 
 use super::{
     Feed,
-    routing::{Router, Routing},
+    ring::ring,
+    routing::{Mix, Router},
+    stage::{PIECE_FRAMES, frame_width, split},
     threads::Shared,
 };
-use crate::{Config, Processor, processor::flush_denormals, sanitize};
+use crate::{Config, processor::flush_denormals};
 
-/// The most frames that are taken from the ring at a time: few enough to stay in the cache.
-const PIECE_FRAMES: usize = 256;
+/// The audio that may wait for an output's callback, in seconds: more than any device's buffer.
+const PLAYBACK_SECONDS: usize = 2;
 
 /// One callback, for the statistics.
 #[derive(Clone, Copy, Default)]
@@ -25,23 +27,32 @@ pub(super) struct CallbackTime {
     pub filter_age: Option<Duration>,
 }
 
-/// Where the microphones go in. No method allocates, frees, locks, logs, makes a system call or panics.
+/// Where the microphones go in, and are filtered. Only [`Input::add_call_output`] allocates, and no other method frees,
+/// locks, logs, makes a system call or panics.
 pub struct Input {
     shared: Arc<Shared>,
     feed: Feed,
-    /// To playback and the monitor. They only ever hold whole frames.
-    rings: [HeapProd<f32>; 2],
     times: HeapProd<CallbackTime>,
 }
 
 impl Input {
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        feed: Feed,
-        rings: [HeapProd<f32>; 2],
-        times: HeapProd<CallbackTime>,
-    ) -> Self {
-        Self { shared, feed, rings, times }
+    pub(super) fn new(shared: Arc<Shared>, feed: Feed, times: HeapProd<CallbackTime>) -> Self {
+        Self { shared, feed, times }
+    }
+
+    /// A further output, for virtual microphones: each source that is not muted, and then one more channel with the
+    /// solo or the sum of them all. Call it before the audio starts.
+    pub fn add_call_output(&mut self) -> Output {
+        self.add_output(Mix::Call, None)
+    }
+
+    pub(super) fn add_output(&mut self, mix: Mix, times: Option<HeapProd<CallbackTime>>) -> Output {
+        let (shared, config) = (self.shared.clone(), &self.shared.config);
+        let (to_output, audio) = ring(PLAYBACK_SECONDS * config.rate as usize * frame_width(config));
+        shared.with_stage(|stage| stage.outputs.push(to_output));
+        let [frames, raw, separated] =
+            [frame_width(config), config.channels, config.sources].map(|width| vec![0.0; PIECE_FRAMES * width]);
+        Output { router: Router::new(config, mix), shared, audio, frames, raw, separated, times }
     }
 
     /// The run's settings.
@@ -52,16 +63,17 @@ impl Input {
     /// Takes any number of interleaved frames. Part of a frame at the end is ignored.
     pub fn push(&mut self, microphones: &[f32]) {
         let began = Instant::now();
-        let (counts, channels) = (&self.shared.counts, self.shared.config.channels);
-        let frames = microphones.len() / channels;
+        let (shared, counts) = (&*self.shared, &self.shared.counts);
+        let frames = microphones.len() / shared.config.inputs();
         counts.frames.add(frames as u64);
         self.feed.push_interleaved(microphones);
-        let overflows = [&counts.lost_in_playback, &counts.missed_by_monitor];
-        for (ring, overflow) in self.rings.iter_mut().zip(overflows).filter(|(ring, _)| ring.read_is_held()) {
-            overflow.add((frames - ring.push_slice(&microphones[..frames * channels]) / channels) as u64);
-        }
-        let period = self.shared.duration(frames as u64);
-        let _ = self.times.try_push(CallbackTime { spent: began.elapsed(), period, filter_age: None });
+        let learnt_at = shared.with_stage(|stage| {
+            stage.process(&microphones[..frames * shared.config.inputs()], shared);
+            stage.learnt_at()
+        });
+        let age = |learnt_at| shared.duration(counts.frames.get().saturating_sub(learnt_at));
+        let (period, filter_age) = (shared.duration(frames as u64), learnt_at.flatten().map(age));
+        let _ = self.times.try_push(CallbackTime { spent: began.elapsed(), period, filter_age });
     }
 
     /// Notes that the next frames do not follow on from the last, as after an overrun or a reconnection.
@@ -79,33 +91,29 @@ impl Input {
 pub struct Output {
     shared: Arc<Shared>,
     audio: HeapCons<f32>,
+    /// A piece of the ring, and its two parts.
+    frames: Vec<f32>,
     raw: Vec<f32>,
-    processor: Processor,
-    routing: triple_buffer::Output<Routing>,
+    separated: Vec<f32>,
     router: Router,
-    times: HeapProd<CallbackTime>,
+    /// Only the run's own output is timed.
+    times: Option<HeapProd<CallbackTime>>,
 }
 
 impl Output {
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        audio: HeapCons<f32>,
-        processor: Processor,
-        routing: triple_buffer::Output<Routing>,
-        times: HeapProd<CallbackTime>,
-    ) -> Self {
-        let (raw, router) = (vec![0.0; PIECE_FRAMES * shared.config.channels], Router::new(&shared.config));
-        Self { shared, audio, raw, processor, routing, router, times }
-    }
-
     /// The run's settings.
     pub fn config(&self) -> &Config {
         &self.shared.config
     }
 
+    /// The samples in each frame that it gives: one for each source, and one more in a call's output.
+    pub fn channels(&self) -> usize {
+        self.router.outputs()
+    }
+
     /// Fills `sources` with interleaved frames. If too few have come in, the rest is silence and counts as lost.
     pub fn process(&mut self, sources: &mut [f32]) {
-        let width = self.shared.config.sources;
+        let width = self.channels();
         let wanted = sources.len() / width;
         self.timed(self.shared.duration(wanted as u64), |output| {
             let frames = output.pull(sources);
@@ -114,38 +122,39 @@ impl Output {
         });
     }
 
-    /// Runs a whole callback that lasts `period`: flushes denormals, and records its time and the filter's age.
+    /// Runs a whole callback that lasts `period`: flushes denormals, and records its time.
     pub fn timed<T>(&mut self, period: Duration, callback: impl FnOnce(&mut Self) -> T) -> T {
         let began = Instant::now();
         let result = flush_denormals(|| callback(self));
-        let age = |learnt_at| self.shared.duration(self.shared.counts.frames.get().saturating_sub(learnt_at));
-        let filter_age = self.processor.unmixer.learnt_at().map(age);
-        let _ = self.times.try_push(CallbackTime { spent: began.elapsed(), period, filter_age });
+        if let Some(times) = &mut self.times {
+            let _ = times.try_push(CallbackTime { spent: began.elapsed(), period, filter_age: None });
+        }
         result
     }
 
     /// The frames that have come in and wait to be pulled.
     pub fn available(&self) -> usize {
-        self.audio.occupied_len() / self.shared.config.channels
+        self.audio.occupied_len() / frame_width(&self.shared.config)
     }
 
-    /// Filters waiting frames into `sources` until either runs out, and returns how many that was.
+    /// Moves waiting frames into `sources` until either runs out, and returns how many that was.
     pub fn pull(&mut self, sources: &mut [f32]) -> usize {
-        let Config { channels, sources: width, .. } = self.shared.config;
+        let (config, width) = (&self.shared.config, self.channels());
         let frames = self.available().min(sources.len() / width);
-        for separated in sources[..frames * width].chunks_mut(PIECE_FRAMES * width) {
-            let raw = &mut self.raw[..separated.len() / width * channels];
-            self.audio.pop_slice(raw);
-            sanitize(raw);
-            self.processor.process_interleaved(raw, separated);
-            self.router.process(self.routing.read(), raw, separated);
+        for played in sources[..frames * width].chunks_mut(PIECE_FRAMES * width) {
+            let count = played.len() / width;
+            let (piece, raw) =
+                (&mut self.frames[..count * frame_width(config)], &mut self.raw[..count * config.channels]);
+            self.audio.pop_slice(piece);
+            split(config, piece, raw, &mut self.separated);
+            self.router.process(&self.shared.routing.get(), raw, &self.separated, played);
         }
         frames
     }
 
     /// Drops up to `frames` that wait, to shorten the delay.
     pub fn skip(&mut self, frames: usize) {
-        self.audio.skip(frames.min(self.available()) * self.shared.config.channels);
+        self.audio.skip(frames.min(self.available()) * frame_width(&self.shared.config));
     }
 
     /// Counts frames that the listener did not get.

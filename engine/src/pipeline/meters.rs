@@ -82,21 +82,33 @@ impl Meters {
 
     /// Takes the whole, finite frames that `processor` has just handled.
     pub fn observe(&mut self, raw: &[f32], separated: &[f32], processor: &mut Processor) {
-        self.microphones.observe(raw);
-        self.sources.observe(separated);
+        self.measure(raw, separated);
         self.follow(processor);
     }
 
+    /// Takes whole, finite frames, for their levels alone.
+    pub fn measure(&mut self, raw: &[f32], separated: &[f32]) {
+        self.microphones.observe(raw);
+        self.sources.observe(separated);
+    }
+
     /// Reads the processor's detector, which keeps only the last turn of each track.
-    pub fn follow(&mut self, processor: &mut Processor) {
-        self.active.iter_mut().enumerate().for_each(|(track, active)| *active = processor.is_active(track));
-        for turn in processor.unmixer.activity.take_turns() {
-            let [start, end] = [turn.start, turn.end].map(|frame| frame.saturating_sub(self.delay_frames));
-            if self.turns.len() == KEPT_TURNS {
-                self.turns.pop_front();
-            }
-            self.turns.extend((start < end).then_some(Turn { start, end, ..turn }));
+    fn follow(&mut self, processor: &mut Processor) {
+        self.set_active(|track| processor.is_active(track));
+        processor.unmixer.activity.take_turns().for_each(|turn| self.keep(turn));
+    }
+
+    pub fn set_active(&mut self, is_active: impl Fn(usize) -> bool) {
+        self.active.iter_mut().enumerate().for_each(|(track, active)| *active = is_active(track));
+    }
+
+    /// Keeps a turn that a processor has found, in frames of the input.
+    pub fn keep(&mut self, turn: Turn) {
+        let [start, end] = [turn.start, turn.end].map(|frame| frame.saturating_sub(self.delay_frames));
+        if self.turns.len() == KEPT_TURNS {
+            self.turns.pop_front();
         }
+        self.turns.extend((start < end).then_some(Turn { start, end, ..turn }));
     }
 
     /// Ends the turns that are open.

@@ -1,11 +1,10 @@
 //! Joins a [`Trainer`] to its processors: in lockstep as a [`Stream`], or on threads with [`start`].
 //!
 //! ```text
-//!                ┌─ring─► Output: processor, solo and mute ─► your device
-//!                │                   ▲
-//!  Input::push ──┼─ring─► worker: trainer ─► the latest filter, wait-free
-//!                │                   ▼
-//!                └─ring─► monitor: processor ─► meters, taps
+//!                ┌─► processor ─┬─ring─► Output: solo and mute ─► your device
+//!  Input::push ──┤       ▲      └─ring─► monitor ─► meters, taps
+//!                │       │ the latest filter, wait-free
+//!                └─ring─► worker: trainer
 //! ```
 
 mod controller;
@@ -17,6 +16,7 @@ mod monitor;
 mod ring;
 mod routing;
 mod setup;
+mod stage;
 mod statistics;
 mod status;
 mod stream;

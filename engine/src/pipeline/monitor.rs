@@ -1,7 +1,6 @@
-//! The thread that filters on the input's clock, for meters and taps, and keeps the callbacks' books.
+//! The thread that feeds the meters and the taps, and keeps the callbacks' books.
 //!
-//! It is apart from playback so that a fault there never reaches a recording, and apart from the worker so that it
-//! never waits for the learner.
+//! It is apart from the worker so that it never waits for the learner.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -14,13 +13,16 @@ use super::{
     ChannelWatch, Timing,
     delay::{DelayLine, LeadIn},
     ends::CallbackTime,
+    stage::{PIECE_FRAMES, Stage, frame_width, split},
     statistics::Load,
     threads::{POLL, Shared},
 };
-use crate::{Config, Processor, processor::flush_denormals, sanitize};
+use crate::{Config, Turn, processor::flush_denormals};
 
-/// The most frames in a tap's block. At the lowest rate they are shorter than the pause between two turns.
+/// The most frames in a tap's block.
 const BLOCK_FRAMES: usize = 2048;
+/// How often the end of a run asks for the stage, which an input that was not stopped has during each callback.
+const TRIES_FOR_THE_STAGE: usize = 100;
 
 /// All the callbacks of one end.
 #[derive(Default)]
@@ -32,13 +34,15 @@ pub(super) struct CallbackLog {
 
 pub(super) struct Monitor {
     shared: Arc<Shared>,
-    processor: Processor,
     audio: HeapCons<f32>,
+    turns: HeapCons<Option<Turn>>,
     /// From the input and from the output.
     times: [HeapCons<CallbackTime>; 2],
     watch: ChannelWatch,
     delay: DelayLine,
     lead_in: LeadIn,
+    /// A block of the ring, and its two parts.
+    frames: Vec<f32>,
     raw: Vec<f32>,
     separated: Vec<f32>,
     frames_sent: u64,
@@ -49,18 +53,19 @@ pub(super) struct Monitor {
 impl Monitor {
     pub fn new(
         shared: Arc<Shared>,
-        processor: Processor,
         audio: HeapCons<f32>,
+        turns: HeapCons<Option<Turn>>,
         times: [HeapCons<CallbackTime>; 2],
     ) -> Self {
         let config = &shared.config;
         Self {
-            processor,
             audio,
+            turns,
             times,
             watch: ChannelWatch::new(config.channels, config.rate),
             delay: DelayLine::new(config.delay_frames() * config.channels),
             lead_in: LeadIn { frames_left: config.delay_frames() },
+            frames: vec![0.0; BLOCK_FRAMES * frame_width(config)],
             raw: vec![0.0; BLOCK_FRAMES * config.channels],
             separated: vec![0.0; BLOCK_FRAMES * config.sources],
             frames_sent: 0,
@@ -75,26 +80,57 @@ impl Monitor {
             thread::park_timeout(POLL);
         }
         self.drain();
-        self.send_silence(self.shared.config.delay_frames());
-        self.shared.meters.lock().finish(&mut self.processor);
+        let shared = self.shared.clone();
+        for _ in 0..TRIES_FOR_THE_STAGE {
+            match shared.with_stage(|stage| self.finish(stage)) {
+                Some(()) => break,
+                None => thread::sleep(POLL),
+            }
+        }
+        self.follow_activity();
         self.shared.events.send_faults(self.watch.finish());
+    }
+
+    /// Pushes the last frames through the engine's delay, if the input has ended or a tap waits for them, and ends the turns.
+    fn finish(&mut self, stage: &mut Stage) {
+        let shared = self.shared.clone();
+        let (config, is_over) =
+            (&shared.config, shared.input_has_ended.load(Ordering::Acquire) || shared.taps.lock().any());
+        self.drain();
+        let silence = vec![0.0; if is_over { config.delay_frames() * config.inputs() } else { 0 }];
+        for piece in silence.chunks(PIECE_FRAMES * config.inputs()) {
+            split(config, stage.flush(piece, &shared), &mut self.raw, &mut self.separated);
+            self.send(piece.len() / config.inputs());
+        }
+        stage.end_turns(&shared);
+    }
+
+    fn follow_activity(&mut self) {
+        let mut meters = self.shared.meters.lock();
+        meters.set_active(|track| self.shared.active.has(track));
+        self.turns.pop_iter().flatten().for_each(|turn| meters.keep(turn));
     }
 
     fn drain(&mut self) {
         let Config { channels, sources, .. } = self.shared.config;
+        let width = frame_width(&self.shared.config);
         // Frames go missing when the ring is full, so their place is after those that wait.
         let missed = self.shared.counts.missed_by_monitor.get();
-        for frames in blocks(self.audio.occupied_len() / channels) {
+        for frames in blocks(self.audio.occupied_len() / width) {
             let (raw, separated) = (&mut self.raw[..frames * channels], &mut self.separated[..frames * sources]);
-            self.audio.pop_slice(raw);
-            sanitize(raw);
-            self.processor.process_interleaved(raw, separated);
-            flush_denormals(|| self.shared.meters.lock().observe(raw, separated, &mut self.processor));
+            self.audio.pop_slice(&mut self.frames[..frames * width]);
+            split(&self.shared.config, &self.frames, raw, separated);
+            flush_denormals(|| self.shared.meters.lock().measure(raw, separated));
             self.shared.events.send_faults(self.watch.observe(raw));
             self.send(frames);
         }
-        self.send_silence((missed - self.made_up) as usize);
+        for frames in blocks((missed - self.made_up) as usize) {
+            self.raw.fill(0.0);
+            self.separated.fill(0.0);
+            self.send(frames);
+        }
         self.made_up = missed;
+        self.follow_activity();
 
         for (times, log) in self.times.iter_mut().zip(&mut *self.shared.callbacks.lock()) {
             for time in times.pop_iter() {
@@ -102,16 +138,6 @@ impl Monitor {
                 log.load.record(time.spent, time.period);
                 time.filter_age.into_iter().for_each(|age| log.filter_age.record(age));
             }
-        }
-    }
-
-    fn send_silence(&mut self, frames: usize) {
-        for frames in blocks(frames) {
-            let raw = &mut self.raw[..frames * self.shared.config.channels];
-            raw.fill(0.0);
-            self.processor.process_interleaved(raw, &mut self.separated);
-            self.shared.meters.lock().follow(&mut self.processor);
-            self.send(frames);
         }
     }
 

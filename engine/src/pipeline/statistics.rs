@@ -83,11 +83,11 @@ pub struct Statistics {
     pub frames: u64,
     /// The filters that the learner put into use.
     pub filters: u64,
-    /// The time in each input callback.
+    /// The time in each input callback, which filters.
     pub input_callback: Timing,
     /// The time in each output callback.
     pub output_callback: Timing,
-    /// At each output callback, how much audio had come in since the last that the filter in use was learnt from.
+    /// At each input callback, how much audio had come in since the last that the filter in use was learnt from.
     pub filter_age: Timing,
     /// The share of the time that the callbacks took, from 0 to 1.
     pub callback_load: f64,

@@ -59,6 +59,10 @@ impl Taps {
         Tap(receiver)
     }
 
+    pub fn any(&self) -> bool {
+        !self.senders.is_empty()
+    }
+
     pub fn close(&mut self) {
         *self = Self { senders: Vec::new(), closed: true };
     }

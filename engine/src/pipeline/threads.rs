@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use crossbeam_utils::atomic::AtomicCell;
 use parking_lot::Mutex;
 
 use super::{
@@ -14,7 +15,8 @@ use super::{
     meters::Meters,
     monitor::{CallbackLog, Monitor},
     ring::{BACKLOG_SECONDS, Count, ring},
-    routing::Routing,
+    routing::{Mix, SharedRouting},
+    stage::{ActiveTracks, Stage, frame_width},
     statistics::Load,
     tap::Taps,
     trainer::{FeedCounts, Publisher, Trainer},
@@ -22,10 +24,10 @@ use super::{
 };
 use crate::{Config, learn::State};
 
-/// The audio that may wait for the output callback, in seconds: more than any device's buffer.
-const PLAYBACK_SECONDS: usize = 2;
 /// The callback times that may wait for the monitor: seconds' worth at the smallest buffers.
 const QUEUED_TIMES: usize = 8192;
+/// The turns that may wait for the monitor: more than all tracks can have in the seconds that it may be behind.
+const QUEUED_TURNS: usize = 1024;
 /// How long the worker and the monitor sleep when they are idle. They poll, as waking them would take a system call.
 pub(super) const POLL: Duration = Duration::from_millis(5);
 
@@ -69,13 +71,19 @@ pub fn start(config: &Config) -> Result<Pipeline, SetupError> {
 /// As [`start`], but from a filter, or with a learner of your own.
 pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError> {
     let mut trainer = Trainer::new(config, setup)?;
-    let (feed, for_playback, for_monitor) = (trainer.feed(), trainer.processor(), trainer.processor());
+    let (to_monitor, monitor_audio) = ring(BACKLOG_SECONDS * config.rate as usize * frame_width(config));
+    let (feed, (to_turns, turns)) = (trainer.feed(), ring(QUEUED_TURNS));
+    let stage = Stage::new(trainer.processor(), to_monitor, to_turns);
     let shared = Arc::new(Shared {
         config: trainer.config().clone(),
         events: trainer.events.clone(),
         counts: Counts::default(),
+        stage: AtomicCell::new(Some(Box::new(stage))),
+        routing: SharedRouting::default(),
+        active: ActiveTracks::default(),
         feed_counts: feed.counts.clone(),
         stopping: AtomicBool::new(false),
+        input_has_ended: AtomicBool::new(false),
         publisher: trainer.publisher.clone(),
         learning: Mutex::new((trainer.state(), Load::default())),
         meters: Mutex::new(Meters::new(config)),
@@ -83,35 +91,35 @@ pub fn start_with(config: &Config, setup: Setup) -> Result<Pipeline, SetupError>
         taps: Mutex::default(),
     });
 
-    let audio_ring = |seconds| ring(seconds * config.rate as usize * config.channels);
-    let (to_playback, playback_audio) = audio_ring(PLAYBACK_SECONDS);
-    let (to_monitor, monitor_audio) = audio_ring(BACKLOG_SECONDS);
     let ((input_times, from_input), (output_times, from_output)) = (ring(QUEUED_TIMES), ring(QUEUED_TIMES));
-    let (set_routing, routing) = triple_buffer::triple_buffer(&Routing::default());
     let (relearn, relearn_requests) = crossbeam_channel::bounded(1);
 
     let for_worker = shared.clone();
-    let monitor = Monitor::new(shared.clone(), for_monitor, monitor_audio, [from_input, from_output]);
+    let monitor = Monitor::new(shared.clone(), monitor_audio, turns, [from_input, from_output]);
     let named = |name: &str| thread::Builder::new().name(name.to_owned());
     let worker = named("unbraid-worker")
         .spawn(move || worker::run(&for_worker, trainer, &relearn_requests))
         .map_err(SetupError::Thread)?;
     let monitor = named("unbraid-monitor").spawn(|| monitor.run()).map_err(SetupError::Thread)?;
 
-    Ok(Pipeline {
-        input: Input::new(shared.clone(), feed, [to_playback, to_monitor], input_times),
-        output: Output::new(shared.clone(), playback_audio, for_playback, routing, output_times),
-        controller: Controller::new(shared, set_routing, relearn, worker, monitor),
-    })
+    let mut input = Input::new(shared.clone(), feed, input_times);
+    let output = input.add_output(Mix::Listener, Some(output_times));
+    Ok(Pipeline { input, output, controller: Controller::new(shared, relearn, worker, monitor) })
 }
 
-/// What the threads of a run have in common. Callbacks use only `config` and `counts`.
+/// What the threads of a run have in common. Callbacks use nothing that is behind a lock.
 pub(super) struct Shared {
     pub config: Config,
     pub events: Events,
     pub counts: Counts,
+    /// The input's callback takes it for each call, and the monitor once, for the last frames of the run.
+    stage: AtomicCell<Option<Box<Stage>>>,
+    pub routing: SharedRouting,
+    pub active: ActiveTracks,
     pub feed_counts: Arc<FeedCounts>,
     pub stopping: AtomicBool,
+    /// Set by [`Controller::stop`]. When the controller is only dropped, the sound may go on.
+    pub input_has_ended: AtomicBool,
     pub publisher: Arc<Mutex<Publisher>>,
     pub learning: Mutex<(State, Load)>,
     pub meters: Mutex<Meters>,
@@ -119,7 +127,17 @@ pub(super) struct Shared {
     pub taps: Mutex<Taps>,
 }
 
+const _: () = assert!(AtomicCell::<Option<Box<Stage>>>::is_lock_free());
+
 impl Shared {
+    /// `None`, at once, while another thread has the stage.
+    pub fn with_stage<T>(&self, work: impl FnOnce(&mut Stage) -> T) -> Option<T> {
+        let mut stage = self.stage.take()?;
+        let result = work(&mut stage);
+        self.stage.store(Some(stage));
+        Some(result)
+    }
+
     pub fn duration(&self, frames: u64) -> Duration {
         Duration::from_secs_f64(frames as f64 / f64::from(self.config.rate))
     }

@@ -126,6 +126,25 @@ fn a_tap_gets_the_whole_input_aligned_whatever_happens_to_playback() {
 }
 
 #[test]
+fn a_call_gets_each_source_and_then_the_solo_or_the_sum_whatever_happens_to_playback() {
+    let setup = Setup { filter: Some(gains([0.0, 1.0, 1.0, 0.0])), frozen: true, ..Setup::default() };
+    let Pipeline { mut input, output: _never_pulled, controller } = start_with(&stereo(), setup).unwrap();
+    let mut call = input.add_call_output();
+    let mut hear = |command| {
+        controller.send(command);
+        let mut heard = vec![0.0; 3 * RATE];
+        input.push(&[0.25, 0.5].repeat(RATE));
+        call.process(&mut heard);
+        assert!(heard[3 * 160..].windows(4).all(|pair| (pair[3] - pair[0]).abs() < 0.01), "{command:?} clicks");
+        heard.split_off(3 * RATE - 3)
+    };
+    assert_eq!(hear(Command::Bypass(true)), [0.5, 0.25, 0.75]);
+    assert_eq!(hear(Command::Solo(Some(1))), [0.5, 0.25, 0.25]);
+    assert_eq!(hear(Command::Mute(1, true)), [0.5, 0.0, 0.0]);
+    assert_eq!(hear(Command::Solo(None)), [0.5, 0.0, 0.5]);
+}
+
+#[test]
 fn a_run_without_an_output_loses_nothing_and_a_gap_reaches_the_learner() {
     let (setup, told) = scripted(|_| None);
     let Pipeline { mut input, output, controller } = start_with(&stereo(), setup).unwrap();
