@@ -7,69 +7,22 @@ its learner skipped audio, or if memory passed 100 MB with two microphones or gr
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
+from sound_servers import pacat, running, sound_server
 
 # A scene of the scorer's, and the rate at which it is played.
 CASES = {"small-room": 48000, "circle-8-far": 16000}
 MAX_SHORTFALL_DB = 1.0
 MAX_MEMORY_MB = 100
 MAX_GROWTH_MB = 2
-ASOUND_CONF = """
-pcm.mic { type pulse; device mic.monitor; hint.description "microphones" }
-pcm.spk { type pulse; device spk; hint.description "speaker" }
-"""
-POSITIONS = ["front-left", "front-right", "rear-left", "rear-right", "front-center", "lfe", "side-left", "side-right"]
-
-
-@contextmanager
-def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def sound_server(home: Path, rate: int, channels: int) -> Iterator[dict[str, str]]:
-    """A server with the sinks `mic` and `spk`, and the environment in which ALSA sees it and nothing else."""
-    (home / "cookie").write_bytes(bytes(256))
-    (home / "asound.conf").write_text(ASOUND_CONF)
-    environment = os.environ | {
-        "HOME": str(home),
-        "XDG_RUNTIME_DIR": str(home),
-        "ALSA_CONFIG_PATH": str(home / "asound.conf"),
-        "PULSE_SERVER": f"unix:{home}/socket",
-        "PULSE_COOKIE": str(home / "cookie"),
-        "DBUS_SESSION_BUS_ADDRESS": f"unix:path={home}/no-bus",
-        "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/no-bus",
-    }
-    sink = f"module-null-sink format=float32le rate={rate} norewinds=1"
-    modules = [
-        f"{sink} sink_name=mic channels={channels} channel_map={','.join(POSITIONS[:channels])}",
-        f"{sink} sink_name=spk channels=2",
-        f"module-native-protocol-unix socket={home}/socket auth-cookie={home}/cookie",
-    ]
-    command = ["pulseaudio", "-n", "--daemonize=no", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm=yes"]
-    with running(
-        command + [f"--load={module}" for module in modules], env=environment, stderr=subprocess.DEVNULL
-    ) as server:
-        while not (home / "socket").exists():
-            if server.poll() is not None:
-                sys.exit("pulseaudio did not start")
-            time.sleep(0.05)
-        yield environment
 
 
 def resident_mb(process: subprocess.Popen[bytes], field: str) -> float:
@@ -80,23 +33,15 @@ def resident_mb(process: subprocess.Popen[bytes], field: str) -> float:
 def play_live(binary: str, home: Path, scene: Any, passes: int) -> tuple[dict[str, Any], list[float], float]:
     """Plays the scene so many times. Gives the run's summary, its memory in MB after each pass, and its peak."""
     channels = scene.mixture.shape[1]
-    with sound_server(home, scene.rate, channels) as environment:
-        command = [binary, "live", "--json", "--input=alsa:mic", "--output=alsa:spk", f"--rate={scene.rate}"]
+    with sound_server("pulseaudio", home, scene.rate, channels) as environment:
+        command = [binary, "live", "--json", "--input=pulse:mic.monitor", "--output=pulse:spk", f"--rate={scene.rate}"]
         command += [f"--channels={','.join(map(str, range(1, channels + 1)))}", f"--sources={len(scene.images)}"]
         with running([*command, "--record", str(home / "live.wav")], env=environment, stdout=subprocess.PIPE) as live:
             while not (home / "live.wav").exists():
                 if live.poll() is not None:
                     sys.exit("unbraid live did not start")
                 time.sleep(0.01)
-            play = [
-                "pacat",
-                "--raw",
-                "--format=float32le",
-                "--device=mic",
-                "--latency-msec=500",
-                f"--rate={scene.rate}",
-            ]
-            play += [f"--channels={channels}", f"--channel-map={','.join(POSITIONS[:channels])}"]
+            play = pacat("playback", "mic", scene.rate, channels, 500)
             memory = []
             with subprocess.Popen(play, env=environment, stdin=subprocess.PIPE) as player:
                 assert player.stdin

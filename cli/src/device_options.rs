@@ -64,7 +64,7 @@ impl DeviceOptions {
     }
 
     /// Why the devices cannot be opened yet, if waiting may mend that.
-    pub fn absence(&self) -> Option<DeviceError> {
+    pub fn absence(&self, least_channels: usize) -> Option<DeviceError> {
         let input = self.input.as_deref().and_then(<[_]>::first).map(String::as_str);
         let sides = [(Direction::Input, input)].into_iter();
         let mut sides = sides.chain(self.output.as_deref().map(|name| (Direction::Output, Some(name))));
@@ -72,8 +72,8 @@ impl DeviceOptions {
             let found = Device::find(direction, name).and_then(|device| Ok((device.max_channels()?, device)));
             match found {
                 // A laptop's own microphone is the default until a better one is plugged in.
-                Ok((most @ 1, device)) if name.is_none() => {
-                    Some(DeviceError::Channels { id: device.id().into(), direction, wanted: 2, most })
+                Ok((most, device)) if name.is_none() && most < least_channels => {
+                    Some(DeviceError::Channels { id: device.id().into(), direction, wanted: least_channels, most })
                 }
                 Ok(_) | Err(DeviceError::Ambiguous { .. }) => None,
                 Err(error) => Some(error),
@@ -85,12 +85,22 @@ impl DeviceOptions {
     pub fn output_for(&self, sources: usize, channels: Option<usize>, rate: u32) -> Result<Port> {
         let device = self.device(Direction::Output)?;
         let most = device.max_channels().map_err(with_remedy)?;
-        let request = Request { rate: Some(rate), ..self.request(channels.or(Some(sources.max(2).min(most)))) };
+        Ok(self.quickened(self.port(device, channels.unwrap_or(sources.max(2).min(most)), rate)?))
+    }
+
+    /// A device beside the input, with so many `channels`, and at `rate` if it has that.
+    pub fn port(&self, device: Device, channels: usize, rate: u32) -> Result<Port> {
+        let request = Request { rate: Some(rate), ..self.request(Some(channels)) };
         let format = match device.format(&request) {
             Err(DeviceError::Rate { .. }) => device.format(&Request { rate: None, ..request }),
             format => format,
         };
         Ok(Port { device, format: format.map_err(with_remedy)? })
+    }
+
+    /// The same port for sound that someone waits for, unless `--buffer` has decided.
+    pub fn quickened(&self, port: Port) -> Port {
+        Port { format: if self.buffer.is_some() { port.format } else { port.device.quickened(port.format) }, ..port }
     }
 
     /// What to ask of a device.

@@ -10,10 +10,7 @@ fn after_kill_9_a_recording_opens_and_lacks_a_second_at_most() {
     let (pulse, folder) = (Pulse::start(RATE, 2), Folder::new());
     let start =
         || Background::start(pulse.env(&mut folder.command("live --rate 16000 --record take.wav --status-json")));
-    let seconds = |live: &Background| {
-        let last = live.stdout().lines().rev().find_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-        last.map_or(0.0, |status| status["seconds"].as_f64().unwrap())
-    };
+    let seconds = |live: &Background| live.status()["seconds"].as_f64().unwrap_or(0.0);
     let mut live = start();
     live.wait_until("two seconds have come in", |live| seconds(live) > 2.0);
     // The status is a tenth of a second old at most.

@@ -5,6 +5,8 @@ mod devices;
 mod display;
 mod every_day;
 mod faults;
+mod playback;
+mod priority;
 mod rooms;
 mod servers;
 mod sound;

@@ -2,6 +2,7 @@
 
 use super::*;
 
+/// The microphones, and the monitor of the sink behind them.
 fn offered(pulse: &Pulse) -> usize {
     pulse.pactl(&["list", "short", "sources"]).matches("\tunbraid").count()
 }
@@ -31,7 +32,7 @@ fn carry_a_source_each_and_leave_nothing_behind(pulse: &Pulse) {
     crashing.wait_for("unbraid Zoë");
     assert!(pulse.pactl(&["list", "sources"]).contains("Description: unbraid o’”∖x=$(y)\n"));
     crashing.end_with(libc::SIGKILL);
-    assert_eq!(offered(pulse), 3);
+    assert_eq!(offered(pulse), 4);
     start("--duration 0.1").finish().ok();
     assert_eq!(offered(pulse), 0);
 }
@@ -60,6 +61,7 @@ fn a_call_hears_the_solo_and_the_run_never_hears_itself(pulse: &Pulse, microphon
         let call = pulse.record("unbraid", 1);
         let is_heard = |sample: &&f32| (*sample - level).abs() < 1e-3;
         live.wait_until("the call hears it", |_| call.recording().iter().filter(is_heard).count() > SECOND);
+        assert!(!pulse.pactl(&["get-default-sink"]).contains("unbraid"));
         live.end_with(signal).says(&format!("from pulse:{microphones}"));
         let take = folder.read("take-microphones.wav").samples;
         assert!(take.len() > SECOND && take.chunks(2).all(|frame| frame[0] < 0.15 && frame[1] < 0.3));
@@ -90,7 +92,7 @@ fn a_run_ends_while_the_server_hangs_and_the_next_removes_its_microphones() {
     live.wait_for("went away");
     live.end_with(SIGINT).ok();
     pulse.signal(libc::SIGCONT);
-    assert_eq!(offered(&pulse), 3);
+    assert_eq!(offered(&pulse), 4);
     Background::start(pulse.env(&mut folder.command("live --duration 0.1"))).finish().ok();
     assert_eq!(offered(&pulse), 0);
 }

@@ -28,6 +28,11 @@ impl Background {
         String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into()
     }
 
+    /// The last whole line of `--status-json`, or null.
+    pub fn status(&self) -> serde_json::Value {
+        self.stdout().lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default()
+    }
+
     /// What it has written to stderr so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into()
@@ -55,9 +60,13 @@ impl Background {
         stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2).map(|n| n.parse::<u64>().unwrap()).sum()
     }
 
+    pub fn signal(&mut self, signal: i32) {
+        self.process.signal(signal);
+    }
+
     /// Sends a signal, and waits for the end.
     pub fn end_with(mut self, signal: i32) -> Run {
-        self.process.signal(signal);
+        self.signal(signal);
         self.finish()
     }
 
@@ -68,6 +77,14 @@ impl Background {
             code: self.process.0.wait().unwrap().code(),
             stdout: fs::read(&self.stdout).unwrap(),
             stderr: self.stderr(),
+        }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the command said:\n{}", self.stderr());
         }
     }
 }

@@ -56,7 +56,7 @@ pub fn route(devices: &DeviceOptions, channels: usize, sources: usize) -> Result
     let device = devices.device(Direction::Input)?;
     let format = device.format(&devices.request(Some(channels))).map_err(with_remedy)?;
     let output = Some(devices.output_for(sources, None, format.rate)?);
-    Ok(Route { input: Port { device, format }, microphones: (0..channels).collect(), output })
+    Ok(Route { input: devices.quickened(Port { device, format }), microphones: (0..channels).collect(), output })
 }
 
 pub fn run(cases: &[Case], console: &Console) -> Result<Vec<Row>> {

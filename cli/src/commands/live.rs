@@ -4,8 +4,8 @@ use std::{path::PathBuf, thread, time::Duration};
 
 use anyhow::{Result, bail};
 use unbraid::{
-    CHANNELS, SavedFilter,
-    devices::{Direction, Port, Request, Route},
+    CHANNELS, MAX_PLAYBACK, SavedFilter,
+    devices::{Device, DeviceError, Direction, Port, Request, Route},
 };
 
 use crate::{
@@ -30,6 +30,7 @@ Examples:
   unbraid live --channels 1,2,3 --record show.wav     a track per voice, and the raw microphones beside
   unbraid live --virtual-mic                          offer each voice to a call as a microphone
   unbraid live --virtual-mic --remember desk --wait   the same every day, separated from the first word
+  unbraid live --virtual-mic --playback default       a call on loudspeakers, without their echo
   unbraid live --sources 1 -o - --format s16le | asr  feed another program";
 
 /// Separate microphones as they speak: to headphones, a recording, a pipe or a call
@@ -70,7 +71,7 @@ pub struct Args {
     #[arg(long)]
     pub plain: bool,
     #[command(flatten)]
-    devices: DeviceOptions,
+    pub devices: DeviceOptions,
     /// Mix the sources onto this many channels of the output [default: one each, if the device has them]
     #[arg(long, value_name = "N", requires = "output", value_parser = clap::value_parser!(u16).range(1..=64))]
     output_channels: Option<u16>,
@@ -103,10 +104,16 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     // First, so that what a crashed run left is gone before the default input is looked for.
     let virtual_microphones = VirtualMicrophones::prepare(args.virtual_mic)?;
     if args.wait {
-        wait_for(console, || args.devices.absence());
+        wait_for(console, || args.devices.absence(args.least_channels()));
+        wait_for(console, || {
+            args.playback_device()?.err().filter(|error| !matches!(error, DeviceError::Ambiguous { .. }))
+        });
     }
     let (input, microphones) = input(&args, filters.loaded())?;
-    let config = filters.adopt(args.engine.config(microphones.len(), input.format.rate)?).map_err(or_forget)?;
+    let playback = playback(&args, &input)?;
+    let joined = playback.as_ref().map_or(0, |port| port.format.used_channels());
+    let config = args.engine.config_with_playback(microphones.len(), joined, input.format.rate)?;
+    let config = filters.adopt(config).map_err(or_forget)?;
     if let Some(solo) = args.solo.filter(|&solo| usize::from(solo) > config.sources) {
         return Err(wrong_call(format!("--solo names source {solo}, but there are {}", config.sources)));
     }
@@ -116,7 +123,40 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
         let id = plain(input.device.id());
         return Err(wrong_call(format!("{id} carries the output, so the run would hear itself; name another --input")));
     }
-    live::run(&args, &config, Route { input, microphones, output }, &filters, memory, virtual_microphones, console)
+    let devices = (Route { input: args.paced(input), microphones, output }, playback);
+    live::run(&args, &config, devices, &filters, memory, virtual_microphones, console)
+}
+
+impl Args {
+    /// One microphone cannot be separated, but it can be cleaned.
+    fn least_channels(&self) -> usize {
+        if self.engine.dereverb || !self.engine.playback.is_empty() { 1 } else { *CHANNELS.start() }
+    }
+
+    /// The input that `--playback` names, or the monitor of the output that it names.
+    fn playback_device(&self) -> Option<Result<Device, DeviceError>> {
+        let name = self.engine.playback_device()?;
+        let monitor = Device::find(Direction::Output, Some(&name)).ok().and_then(|output| output.monitor());
+        Some(monitor.map_or_else(|| Device::find(Direction::Input, Some(&name)), Ok))
+    }
+
+    /// An input gets a small buffer only if someone listens.
+    fn paced(&self, port: Port) -> Port {
+        if self.devices.output.is_some() || self.virtual_mic { self.devices.quickened(port) } else { port }
+    }
+}
+
+/// The second input, if `--playback` names a device.
+fn playback(args: &Args, input: &Port) -> Result<Option<Port>> {
+    let Some(device) = args.playback_device().transpose().map_err(with_remedy)? else { return Ok(None) };
+    if device.is(&input.device) {
+        let id = plain(device.id());
+        return Err(wrong_call(format!(
+            "--playback names {id}, which is the input; name the loudspeakers, or the input's channels that carry them, as in --playback 3,4"
+        )));
+    }
+    let channels = device.format(&Request::default()).map_err(with_remedy)?.channels.min(MAX_PLAYBACK);
+    Ok(Some(args.paced(args.devices.port(device, channels, input.format.rate)?)))
 }
 
 /// Returns once there is no `obstacle`, and names each new one.
@@ -135,11 +175,13 @@ fn wait_for<Why: ToString>(console: &Console, obstacle: impl Fn() -> Option<Why>
 fn input(args: &Args, saved: Option<&SavedFilter>) -> Result<(Port, Vec<usize>)> {
     let device = args.devices.device(Direction::Input)?;
     let most = device.max_channels().map_err(with_remedy)?;
-    if most < *CHANNELS.start() {
+    if most < args.least_channels() {
         let id = plain(device.id());
         bail!("{id} is mono, with one channel; pick another input from `unbraid devices`.\n{ONE_CLOCK}");
     }
-    let highest = args.engine.picked(most)?.into_iter().max().filter(|_| !args.engine.channels.is_empty());
+    let picked = args.engine.picked(most)?;
+    let highest = picked.iter().max().filter(|_| !args.engine.channels.is_empty());
+    let played = if args.engine.playback_device().is_some() { 0 } else { args.engine.playback.len() };
     let format_with = |channels| {
         let request = args.devices.request(channels);
         let at_saved_rate = Request { rate: request.rate.or(saved.map(|saved| saved.rate)), ..request };
@@ -148,10 +190,11 @@ fn input(args: &Args, saved: Option<&SavedFilter>) -> Result<(Port, Vec<usize>)>
     let mut format = format_with(highest.map(|channel| channel + 1))?;
     // JACK and ALSA's plugins give as many channels as are asked for, so more sources mean more microphones.
     let needed = saved.map_or(args.engine.sources.map_or(0, usize::from), |saved| saved.filter.channels());
+    let needed = picked.iter().rev().take(played).fold(needed + played, |needed, channel| needed.max(channel + 1));
     if highest.is_none() && (format.channels + 1..=most).contains(&needed) {
         format = format_with(Some(needed))?;
     }
-    if highest.is_none() && format.channels > *CHANNELS.end() {
+    if highest.is_none() && format.channels > CHANNELS.end() + played {
         let (id, channels, limit) = (plain(device.id()), format.channels, CHANNELS.end());
         return Err(wrong_call(format!(
             "{id} has {channels} channels, and {limit} can be separated; name the microphones, as in --channels 1,2"

@@ -4,7 +4,6 @@ mod display;
 mod drain;
 mod memory;
 mod recorder;
-mod selection;
 mod session;
 mod summary;
 #[cfg_attr(not(target_os = "linux"), path = "no_virtual_mic.rs")]

@@ -1,13 +1,9 @@
 //! Stands in for the virtual microphones where there is neither PulseAudio nor PipeWire.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
-use parking_lot::Mutex;
-use unbraid::Config;
+use unbraid::{Config, devices::Device};
 
-use super::selection::Selection;
-use crate::{audio::Output, names::Names};
+use crate::names::Names;
 
 pub enum VirtualMicrophones {}
 
@@ -24,7 +20,7 @@ impl VirtualMicrophones {
         Ok(None)
     }
 
-    pub fn offer(&mut self, _: &Config, _: &Names, _: Arc<Mutex<Selection>>) -> Result<Output> {
+    pub fn offer(&mut self, _: &Config, _: &Names) -> Result<Device> {
         match *self {}
     }
 }

@@ -2,16 +2,14 @@
 
 use std::{
     path::Path,
-    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
-use parking_lot::Mutex;
 use unbraid::{
     ChannelFault, Command, Config, Controller, Event, Pipeline, Turn,
-    devices::{Link, LinkEvent, Route},
+    devices::{Branches, Link, LinkEvent, Port, Route},
 };
 
 use super::{
@@ -19,7 +17,6 @@ use super::{
     display::{Action, Display},
     drain::Drain,
     recorder::{Files, Recorder},
-    selection::Selection,
     summary::{Snapshot, Summary},
 };
 use crate::{
@@ -57,7 +54,6 @@ struct Session<'a> {
     /// Those that have ended, if they are to be written.
     turns: Option<Vec<Turn>>,
     names: Names,
-    selection: Arc<Mutex<Selection>>,
     memory: Option<Memory>,
     /// The devices that are away, and when the last message about one was given.
     away: (usize, Option<Instant>),
@@ -68,7 +64,7 @@ struct Session<'a> {
 pub fn run(
     args: &Args,
     config: &Config,
-    route: Route,
+    (route, playback): (Route, Option<Port>),
     filters: &Filters,
     memory: Option<Memory>,
     mut virtual_microphones: Option<VirtualMicrophones>,
@@ -83,27 +79,27 @@ pub fn run(
     // Opening a named pipe waits for its reader, and Ctrl-C must end that. From here on it ends the run in good order.
     interrupted();
     let solo = args.solo.map(|solo| usize::from(solo) - 1);
-    let (files, selection) = (Files::default(), Arc::new(Mutex::new(Selection { solo, muted: Vec::new() })));
+    let files = Files::default();
     let recorder = args.record.as_ref().map(|path| Recorder::create(path, config, &names, args.files, files.clone()));
     let recorder = recorder.transpose()?;
-    let feeder = virtual_microphones
-        .as_mut()
-        .map(|microphones| microphones.offer(config, &names, selection.clone()))
-        .transpose()?;
+    let offer = |microphones: &mut VirtualMicrophones| {
+        let port = args.devices.port(microphones.offer(config, &names)?, config.sources + 1, config.rate)?;
+        anyhow::Ok(args.devices.quickened(port))
+    };
+    let branches = Branches { virtual_mic: virtual_microphones.as_mut().map(offer).transpose()?, playback };
 
     let Pipeline { input, output, controller } = unbraid::start_with(config, filters.setup())?;
     controller.send(Command::Solo(solo));
     // The taps are opened before the devices, so that they get the first frame.
-    let [recorder_tap, out_tap, feeder_tap] = [(); 3].map(|()| controller.tap());
-    let link = Link::open(input, output, config, route.clone()).map_err(with_remedy)?;
+    let [recorder_tap, out_tap] = [(); 2].map(|()| controller.tap());
+    let link = Link::open_with(input, output, config, route.clone(), branches).map_err(with_remedy)?;
     let end = args.duration.map_or(u64::MAX, |seconds| (seconds * f64::from(config.rate)).round() as u64);
-    let feeder = feeder.map(|feeder| Drain::spawn(feeder_tap, config, end, feeder));
     let mut session = Session {
         recorder: recorder.map(|recorder| Drain::spawn(recorder_tap, config, end, recorder)),
         out: out.map(|out| Drain::spawn(out_tap, config, end, out)),
         // With --status-json, as with --json, there are no status lines for people.
         console: Console { json: console.json || args.status_json, ..*console },
-        microphones: route.microphones.clone(),
+        microphones: route.microphones[..config.channels].to_vec(),
         turns: turns_file.as_ref().map(|_| Vec::new()),
         names: names.clone(),
         display: None,
@@ -114,11 +110,10 @@ pub fn run(
         controller,
         end,
         files,
-        selection,
         memory,
     };
     if !args.plain && !args.status_json && !console.quiet {
-        session.display = Display::open(&session.controller, &route.microphones, &names);
+        session.display = Display::open(&session.controller, &session.microphones, &names);
     }
     session.introduce(&route);
     let watched = session.watch(&link);
@@ -126,7 +121,7 @@ pub fn run(
     let remembered = session.memory.take().map_or(Ok(()), |mut memory| memory.save(&session.controller));
     let last_filter = session.controller.filter();
     let (summary, turns, failure) = session.finish(link);
-    drop((feeder.map(Drain::finish), virtual_microphones));
+    drop(virtual_microphones);
 
     let saved = filters.save(config, last_filter, console);
     let listed = turns_file.map_or(Ok(()), |file| file.write(&turns, &names, config.rate, console));
@@ -142,10 +137,12 @@ impl Session<'_> {
         let Config { channels, sources, rate, .. } = *self.config;
         let to = route.output.as_ref().map_or_else(String::new, |port| format!(" to {}", plain(port.device.id())));
         if self.display.is_none() {
-            let (from, plural) = (plain(route.input.device.id()), if sources == 1 { "" } else { "s" });
-            self.console.status(format!(
-                "separating {channels} microphones at {rate} Hz into {sources} source{plural}, from {from}{to}; Ctrl-C stops"
-            ));
+            let work = match (channels, sources) {
+                (1, _) => format!("cleaning 1 microphone at {rate} Hz"),
+                (_, 1) => format!("separating {channels} microphones at {rate} Hz into 1 source"),
+                _ => format!("separating {channels} microphones at {rate} Hz into {sources} sources"),
+            };
+            self.console.status(format!("{work}, from {}{to}; Ctrl-C stops", plain(route.input.device.id())));
         }
         match &route.output {
             None => self.note("nothing is played, since speakers would howl; name headphones with --output"),
@@ -214,7 +211,6 @@ impl Session<'_> {
                         Action::Send(command) => self.controller.send(command),
                     }
                 }
-                *self.selection.lock() = Selection::of(&self.controller.status());
             } else if self.args.status_json {
                 if tick % 2 == 1 {
                     self.console.result(&snapshot, "")?;
@@ -242,14 +238,8 @@ impl Session<'_> {
                 let frames = (self.controller.status().seconds * f64::from(self.config.rate)).round() as u64;
                 let recorded = frames.saturating_sub(self.config.delay_frames() as u64);
                 self.recorder.iter().for_each(|recorder| recorder.interrupt(recorded));
-                (
-                    id,
-                    if self.recorder.is_some() {
-                        "the recording is closed, and will go on in a new file; "
-                    } else {
-                        ""
-                    },
-                )
+                let closed = "the recording is closed, and will go on in a new file; ";
+                (id, if self.recorder.is_some() { closed } else { "" })
             }
             LinkEvent::OutputLost(id) => (id, ""),
             LinkEvent::Refused(reason) => return self.warn(format!("{}; still waiting", plain(&reason))),
@@ -329,7 +319,7 @@ impl Session<'_> {
         self.on_engine();
         let recorded = self.recorder.map_or(Ok(()), Drain::finish);
         let piped = self.out.map_or(Ok(()), Drain::finish_unless_stuck);
-        let ports = std::iter::once(&last.devices.input).chain(&last.devices.output);
+        let ports = std::iter::once(&last.devices.input).chain(&last.devices.output).chain(&last.devices.virtual_mic);
         let summary = Summary {
             method: self.config.method.name(),
             realtime_priority: ports.into_iter().all(|port| port.health.realtime),

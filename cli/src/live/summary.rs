@@ -34,6 +34,16 @@ impl Snapshot {
         }
     }
 
+    /// What is being taken out of the microphones, to follow the state and the model.
+    fn cleaning(&self) -> &'static str {
+        match (self.status.echo.is_some(), self.status.dereverberating) {
+            (true, true) => ", less echo and reverberation",
+            (true, false) => ", less echo",
+            (false, true) => ", less reverberation",
+            (false, false) => "",
+        }
+    }
+
     pub fn clock(&self) -> String {
         let seconds = self.status.seconds as u64;
         format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
@@ -46,6 +56,7 @@ impl fmt::Display for Snapshot {
         let active = status.sources.iter().zip(1..).filter(|(source, _)| source.active).map(|(_, n)| n.to_string());
         let active = active.reduce(|all, next| format!("{all} {next}")).unwrap_or_else(|| "none".into());
         write!(f, "{}  {}, {}", self.clock(), self.state(), status.model)?;
+        write!(f, "{}", self.cleaning())?;
         write!(
             f,
             "; speaking: {active}; delay {:.0} ms; {} frames lost",
@@ -74,14 +85,27 @@ fn as_texts<S: serde::Serializer>(paths: &[PathBuf], serializer: S) -> Result<S:
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Snapshot { status, devices, .. } = &self.last;
-        writeln!(f, "ran for {:.1} s: {}, {}", status.seconds, self.last.state(), status.model)?;
+        writeln!(
+            f,
+            "ran for {:.1} s: {}, {}{}",
+            status.seconds,
+            self.last.state(),
+            status.model,
+            self.last.cleaning()
+        )?;
         writeln!(f, "{:16} {}", "input", describe(&devices.input))?;
         if let Some(output) = &devices.output {
             let clock =
                 devices.drift_ppm.map_or("not resampled".into(), |ppm| format!("resampled, drift {ppm:+.0} ppm"));
-            writeln!(f, "{:16} {}\n{:16} {clock}", "output", describe(output), "playback")?;
+            writeln!(f, "{:16} {}\n{:16} {clock}", "output", describe(output), "clocks")?;
+        }
+        for (name, port) in [("virtual mic", &devices.virtual_mic), ("echo of", &devices.playback)] {
+            port.iter().try_for_each(|port| writeln!(f, "{name:16} {}", describe(port)))?;
         }
         writeln!(f, "{:16} {}", "delay", devices.delay)?;
+        if let Some(delay) = devices.virtual_mic_delay.filter(|_| devices.output.is_some()) {
+            writeln!(f, "{:16} {delay}", "to virtual mic")?;
+        }
         let granted = if self.realtime_priority { "granted" } else { "not granted" };
         writeln!(f, "{:16} real-time priority {granted}", "callbacks")?;
         writeln!(f, "{}", self.statistics.to_string().trim_end())?;

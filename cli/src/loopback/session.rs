@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use unbraid::{
-    devices::{DeviceStream, MAX_CALLBACK_FRAMES, Port},
+    devices::{DeviceStream, MAX_CALLBACK_FRAMES, Picker, Port},
     loopback::{self, Listener, LoopError, Player, Settings, Stage},
 };
 
@@ -79,15 +79,10 @@ pub fn run(input: &End, output: &End, settings: Settings, wait: Duration, consol
 
 /// Gives the listener the tested channels, from `begin` on.
 fn listen(End { port, channels: tested }: &End, begin: Instant, mut listener: Listener) -> Result<DeviceStream> {
-    let (channels, tested) = (port.format.channels, tested.clone());
-    let mut picked = vec![0.0; MAX_CALLBACK_FRAMES * tested.len()];
+    let (width, mut picker) = (port.format.channels, Picker::new(tested.iter().map(|channel| channel - 1).collect()));
     let stream = port.device.open_input(&port.format, move |samples, moment| {
         if moment.at >= begin {
-            let picked = &mut picked[..samples.len() / channels * tested.len()];
-            for (to, from) in picked.chunks_exact_mut(tested.len()).zip(samples.chunks_exact(channels)) {
-                to.iter_mut().zip(&tested).for_each(|(sample, channel)| *sample = from[channel - 1]);
-            }
-            listener.hear(picked, moment.at);
+            listener.hear(picker.pick(samples, width), moment.at);
         }
     });
     stream.map_err(with_remedy)

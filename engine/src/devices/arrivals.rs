@@ -47,6 +47,11 @@ impl Arrivals {
         self.pushed.store(pushed, Release);
     }
 
+    /// Notes frames that were pushed and had not been captured. They say nothing of the clock.
+    pub fn note_padding(&self, frames: usize) {
+        self.pushed.fetch_add(frames as u64, Release);
+    }
+
     /// Notes that the next frames do not follow on from the last.
     pub fn note_gap(&self) {
         self.gaps.fetch_add(1, Relaxed);

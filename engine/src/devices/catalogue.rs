@@ -174,6 +174,18 @@ impl Device {
         self.node().zip(output.node()).is_some_and(|(source, sink)| source.monitor_of.as_ref() == Some(&sink.name))
     }
 
+    /// The sound server's copy of what this output plays, as an input.
+    pub fn monitor(&self) -> Option<Self> {
+        self.node()?;
+        let nodes = Nodes::of(Direction::Input);
+        nodes.all.iter().map(|node| Self::served(node, Direction::Input)).find(|input| input.is_monitor_of(self))
+    }
+
+    /// Whether the two are one device, by whatever names.
+    pub fn is(&self, other: &Self) -> bool {
+        self.node().zip(other.node()).map_or(self.id == other.id, |(this, that)| this.name == that.name)
+    }
+
     /// Whether this is a JACK client, which runs on its server's clock together with every other.
     pub(super) fn is_jack(&self) -> bool {
         self.id.starts_with("jack:")
@@ -189,7 +201,7 @@ impl Device {
         Self { backend: Backend::Server(node.clone()), direction, id, name }
     }
 
-    fn node(&self) -> Option<&Node> {
+    pub(super) fn node(&self) -> Option<&Node> {
         match &self.backend {
             Backend::Server(node) => Some(node),
             Backend::Cpal(_) => None,

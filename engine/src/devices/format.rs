@@ -12,13 +12,32 @@ use super::{
 
 /// The buffer asked of an ALSA sound card, in milliseconds: 256 frames at 48 kHz, which any card holds.
 const CARD_BUFFER_MS: f64 = 5.3;
-/// The buffer asked of a sound server, in milliseconds: 1024 frames at 48 kHz. PulseAudio glitches with
-/// less when the machine is busy, and left to itself it picks seconds.
+/// The buffer asked of a sound server, in milliseconds: 1024 frames at 48 kHz. It spares the machine where nobody
+/// waits for the sound. Left to itself, a server picks seconds.
 const SERVER_BUFFER_MS: f64 = 21.3;
 /// The smallest buffer that can be asked of a sound server, in frames.
 const LEAST_SERVER_BUFFER: u32 = 16;
 /// The channels and the rate to aim for on a device that names none of its own.
 const COMMON_LAYOUT: (usize, u32) = (2, 48_000);
+
+/// How a sound server is run for sound that someone waits for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tuning {
+    pub cycles_per_second: u32,
+    /// The periods that the cushion has in reserve, since the sound passes the server's main thread each way, and that
+    /// has no real-time priority.
+    pub reserve_periods: f64,
+}
+
+#[cfg(target_os = "linux")]
+impl Tuning {
+    /// 128 frames at 48 kHz, the least that PipeWire grants by default.
+    pub const PIPEWIRE: Self = Self { cycles_per_second: 375, reserve_periods: 2.5 };
+    /// 256 frames. When version 0.3.65 returns from shorter cycles, its remapped devices and filters often stay silent.
+    pub const OLD_PIPEWIRE_WITH_FILTERS: Self = Self { cycles_per_second: 187, reserve_periods: 1.0 };
+    /// PulseAudio's devices each keep their own time, and need more.
+    pub const PULSEAUDIO: Self = Self { cycles_per_second: 250, reserve_periods: 4.0 };
+}
 
 /// What to ask of a device. `None` leaves the choice to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +88,13 @@ impl Device {
         };
         let usual = usual.unwrap_or(COMMON_LAYOUT);
         choose(self.id(), self.direction, &offers, usual, request)
+    }
+
+    /// `format` with the buffer for sound that someone waits for, as on headphones or in a call. Only a sound server's
+    /// differs from the usual one.
+    pub fn quickened(&self, format: Format) -> Format {
+        let quick = self.node().map(|node| (format.rate / node.tuning.cycles_per_second).max(LEAST_SERVER_BUFFER));
+        Format { buffer_frames: quick.or(format.buffer_frames), ..format }
     }
 
     /// The most channels that the device can open.

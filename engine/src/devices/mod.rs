@@ -16,16 +16,20 @@ mod arrivals;
 mod catalogue;
 mod error;
 mod format;
+mod health;
 mod link;
 mod names;
 mod pacer;
 #[cfg(target_os = "linux")]
 mod packed;
+mod picker;
 mod playback;
 #[cfg(target_os = "linux")]
 mod plugin;
 mod priority;
 mod report;
+#[cfg(target_os = "linux")]
+mod rtkit;
 mod samples;
 #[cfg_attr(not(target_os = "linux"), path = "no_server.rs")]
 mod server;
@@ -36,9 +40,11 @@ use std::sync::atomic;
 pub use catalogue::{Description, Device, Direction, list};
 pub use error::DeviceError;
 pub use format::{Format, Request};
-pub use link::{Link, LinkEvent, Port, Route};
+pub use health::{Health, Moment};
+pub use link::{Branches, Link, LinkEvent, Port, Route};
+pub use picker::Picker;
 pub use priority::request_realtime;
 pub use report::{Delay, LinkReport, PortReport};
 #[cfg(target_os = "linux")]
 pub use server::{Module, SoundServer};
-pub use stream::{DeviceStream, Health, MAX_CALLBACK_FRAMES, Moment};
+pub use stream::{DeviceStream, MAX_CALLBACK_FRAMES};

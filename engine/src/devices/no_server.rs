@@ -1,6 +1,6 @@
 //! Stands in for PulseAudio and PipeWire on the systems that have neither.
 
-use super::Direction;
+use super::{Direction, format::Tuning};
 
 /// No value of this is ever made.
 #[derive(Clone, Debug)]
@@ -8,6 +8,7 @@ pub(super) struct Node {
     pub name: String,
     pub description: String,
     pub rate: u32,
+    pub tuning: Tuning,
     pub monitor_of: Option<String>,
 }
 

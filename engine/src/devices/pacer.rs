@@ -34,6 +34,30 @@ pub(super) enum Clocks {
     Different,
 }
 
+/// When the frames are asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Schedule {
+    /// When the device needs them. The cushion lies in the ring.
+    OnDemand,
+    /// As soon as they are there. The cushion lies with the device, and has so many more frames in reserve.
+    Ahead(f64),
+    /// For another input's frames of the same moment, which wait for them. There is no cushion.
+    Behind,
+}
+
+/// One output callback.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Demand {
+    /// The frames in the ring. Read it after the [`Arrival`].
+    pub available: usize,
+    /// How long the callback lasts, and the most that it would pull.
+    pub span: f64,
+    pub need: usize,
+    /// How long before its time it is called. The [`Arrival`] is of that time.
+    pub lead: f64,
+    pub after_xrun: bool,
+}
+
 /// What one output callback is to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Plan {
@@ -72,11 +96,14 @@ impl Window {
 
 pub(super) struct Pacer {
     clocks: Clocks,
+    schedule: Schedule,
     rate: f64,
     /// How far the resampler reads ahead, which comes out of the margin when it starts.
     look_ahead: f64,
     playing: bool,
     has_played: bool,
+    /// Where playback stood when it last began.
+    began: f64,
     /// The frames that have left the ring, or never got into it.
     consumed: u64,
     /// Where playback stands. It runs on through a silence, so that the delay is afterwards what it was.
@@ -86,6 +113,9 @@ pub(super) struct Pacer {
     window: Window,
     /// The last window's slack, if playback has gone on since.
     slack: Option<f64>,
+    /// The slack that was last known, and whether it is taken to hold through this break. A sound server's queue keeps
+    /// its place in time, and its clock cannot be read while it catches up after a stall.
+    known: (f64, bool),
     /// The windows in a row whose slack was far from the target.
     astray: usize,
     /// How far the slack has moved in small steps, and over how many frames. Jumps are lost audio, not drift.
@@ -102,19 +132,22 @@ pub(super) struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(clocks: Clocks, rate: u32, look_ahead: usize) -> Self {
+    pub fn new(clocks: Clocks, schedule: Schedule, rate: u32, look_ahead: usize) -> Self {
         Self {
             clocks,
+            schedule,
             rate: rate.into(),
             look_ahead: look_ahead as f64,
             playing: false,
             has_played: false,
+            began: 0.0,
             consumed: 0,
             due: 0.0,
             last: None,
             output_period: 0.0,
             window: Window::EMPTY,
             slack: None,
+            known: (0.0, false),
             astray: 0,
             crept: (0.0, 0.0),
             drift: (clocks == Clocks::Different).then_some(0.0),
@@ -146,24 +179,43 @@ impl Pacer {
         self.consumed += frames as u64;
     }
 
-    /// Plans a callback that lasts `span` frames and would pull `need` at most. Read `available` after `arrival`.
-    pub fn plan(&mut self, arrival: Arrival, available: usize, span: f64, need: usize, after_xrun: bool) -> Plan {
+    pub fn is_playing(&self) -> bool {
+        self.playing
+    }
+
+    /// The frames of silence to keep with a device that is served ahead, so that playback does not resume on the brink.
+    pub fn silent_lead(&self) -> f64 {
+        let (Schedule::Ahead(reserve), Some(arrival)) = (self.schedule, &self.last) else { return 0.0 };
+        reserve + self.extra * self.margin(arrival)
+    }
+
+    /// Plans a callback.
+    pub fn plan(&mut self, arrival: Arrival, demand: Demand) -> Plan {
+        let Demand { available, span, need, lead, after_xrun } = demand;
         self.consumed = self.consumed.max(arrival.pushed.saturating_sub(available as u64));
-        self.output_period = self.output_period.max(span);
+        let is_ahead = matches!(self.schedule, Schedule::Ahead(_));
+        // A sound server's cycle changes with the needs of other programs, and WASAPI's first call is for its whole ring.
+        self.output_period = if is_ahead || self.due <= self.output_period && !self.has_played {
+            span
+        } else {
+            self.output_period.max(span)
+        };
         let last = self.last.replace(arrival).unwrap_or(arrival);
         let was_playing = self.playing;
         if self.playing {
             self.due = self.consumed as f64;
         }
-        if after_xrun || arrival.gaps != last.gaps {
+        // The news that a queue ran dry takes a while, and may be of the silence before playback began.
+        let ran_dry = is_ahead && (lead < 0.0 || after_xrun && self.due - self.began > self.target(&arrival));
+        if after_xrun && !is_ahead || arrival.gaps != last.gaps {
             self.stop();
-        } else if self.playing && available < need {
+        } else if self.playing && (available < need || ran_dry) {
             self.note_underrun(&arrival);
         } else if self.playing && self.window.frames >= WINDOW_S * self.rate {
             self.review(&arrival, span);
         }
 
-        let spare = available as f64 - need as f64;
+        let spare = available as f64 + lead - need as f64;
         let window = &mut self.window;
         window.frames += span;
         window.callbacks += 1;
@@ -175,7 +227,7 @@ impl Pacer {
 
         let mut plan = match self.clocks {
             _ if self.playing => Plan { play: true, ..Plan::default() },
-            _ if was_playing => Plan::default(),
+            _ if was_playing || is_ahead && lead < 0.0 => Plan::default(),
             Clocks::Lockstep => self.resume_in_lockstep(available, need),
             _ => self.resume(&arrival, available, need),
         };
@@ -185,13 +237,14 @@ impl Pacer {
             plan.lost = span.round() as usize;
         } else if plan.play && !self.playing {
             (self.playing, self.has_played, self.window) = (true, true, Window::EMPTY);
-            self.calm = (arrival.now, f64::INFINITY);
+            (self.calm, self.began) = ((arrival.now, f64::INFINITY), self.consumed as f64);
         }
         plan
     }
 
     fn stop(&mut self) {
         (self.playing, self.window, self.slack, self.astray) = (false, Window::EMPTY, None, 0);
+        self.known.1 = false;
     }
 
     /// The lateness that the cushion allows for: a device's own buffer forgives as much.
@@ -200,16 +253,23 @@ impl Pacer {
     }
 
     fn target(&self, arrival: &Arrival) -> f64 {
-        arrival.period as f64 + (1.0 + self.extra) * self.margin(arrival)
+        let cushion = arrival.period as f64 + (1.0 + self.extra) * self.margin(arrival);
+        match self.schedule {
+            Schedule::OnDemand => cushion,
+            Schedule::Ahead(reserve) => cushion + reserve,
+            // What the resampler has read ahead is not yet due.
+            Schedule::Behind => self.drift.map_or(0.0, |_| -self.look_ahead),
+        }
     }
 
     fn note_underrun(&mut self, arrival: &Arrival) {
-        let again = arrival.now - self.last_underrun < CALM_S * self.rate;
+        let again = arrival.now - self.last_underrun < CALM_S * self.rate && self.schedule != Schedule::Behind;
         if again && (self.extra + 1.0) * self.margin(arrival) <= MAX_EXTRA_S * self.rate {
             self.extra += 1.0;
         }
         self.last_underrun = arrival.now;
         self.stop();
+        self.known.1 = matches!(self.schedule, Schedule::Ahead(_));
     }
 
     /// One period in hand covers the cycles in which the output's callback runs before the input's.
@@ -223,24 +283,27 @@ impl Pacer {
     /// Stays silent until both clocks have been read, then starts at the target.
     fn resume(&mut self, arrival: &Arrival, available: usize, need: usize) -> Plan {
         let (target, margin) = (self.target(arrival), self.margin(arrival));
-        let wait = Plan { skip: available.saturating_sub((target + 2.0 * margin) as usize + need), ..Plan::default() };
+        let is_behind = self.schedule == Schedule::Behind;
+        let kept = 2.0 * margin + if is_behind { MAX_EXTRA_S * self.rate } else { target };
+        let wait = Plan { skip: available.saturating_sub(kept as usize + need), ..Plan::default() };
         if !self.has_played && self.due < START_S * self.rate {
             self.window = Window::EMPTY;
         }
         // By the time that `target` has gone by, a gap in the input has passed the place at which playback starts.
-        let settling = if self.has_played { target } else { target.max(FIRST_SETTLING_S * self.rate) };
+        let settling = if self.has_played && !is_behind { target } else { target.max(FIRST_SETTLING_S * self.rate) };
         if self.window.frames <= settling || !self.window.slack().is_finite() {
             return wait;
         }
-        let error = self.window.slack() - target;
+        let error = if self.known.1 { self.known.0 } else { self.window.slack() } - target;
         let shift = if self.has_played && error.abs() < margin / 2.0 { 0.0 } else { error };
         let skip = (self.due + shift - self.consumed as f64).round();
         if skip < 0.0 {
             return wait;
         } else if skip as usize + need > available {
-            self.window = Window::EMPTY;
+            (self.window, self.known.1) = (Window::EMPTY, false);
             return wait;
         }
+        self.known.0 = target + error - shift;
         self.cushion = target + error - shift + need as f64 - arrival.period as f64;
         Plan { skip: skip as usize, play: true, lost: if self.has_played { shift.max(0.0) as usize } else { 0 } }
     }
@@ -259,7 +322,7 @@ impl Pacer {
         if !slack.is_finite() {
             return;
         }
-        self.cushion = slack + span - arrival.period as f64;
+        (self.known.0, self.cushion) = (slack, slack + span - arrival.period as f64);
         let error = slack - self.target(arrival);
         if let Some(step) = self.slack.replace(slack).map(|last| slack - last).filter(|step| step.abs() < margin / 4.0)
         {

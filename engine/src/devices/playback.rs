@@ -12,10 +12,9 @@ use rubato::{
 
 use super::{
     Moment,
-    arrivals::Arrivals,
-    pacer::{Clocks, MAX_CORRECTION, Pacer},
+    arrivals::{Arrival, Arrivals},
+    pacer::{Clocks, Demand, MAX_CORRECTION, Pacer, Schedule},
 };
-use crate::Config;
 
 /// The output frames made at a time, which sizes the buffers.
 const PIECE_FRAMES: usize = 512;
@@ -41,6 +40,19 @@ pub(super) struct Gauges {
     pub resampler_ms: AtomicU32,
     pub drift_ppm: AtomicU32,
     pub resampling: AtomicBool,
+}
+
+/// What playback takes and gives.
+#[derive(Clone, Copy)]
+pub(super) struct Path {
+    /// The feed's rate, and the output's.
+    pub rates: [u32; 2],
+    /// The samples in a frame of the feed, and of the output.
+    pub widths: [usize; 2],
+    /// The frames that a gap in the input takes to reach the feed.
+    pub delay_frames: usize,
+    pub lockstep: bool,
+    pub schedule: Schedule,
 }
 
 pub(super) struct Playback {
@@ -70,9 +82,10 @@ pub(super) struct Playback {
 }
 
 impl Playback {
-    pub fn new(config: &Config, channels: usize, rate: u32, lockstep: bool, arrivals: Arc<Arrivals>) -> Self {
-        let (sources, step) = (config.sources, f64::from(config.rate) / f64::from(rate));
-        let clocks = match (rate == config.rate, lockstep) {
+    pub fn new(path: Path, arrivals: Arc<Arrivals>) -> Self {
+        let Path { rates: [input_rate, rate], widths: [sources, channels], delay_frames, lockstep, schedule } = path;
+        let step = f64::from(input_rate) / f64::from(rate);
+        let clocks = match (rate == input_rate, lockstep) {
             (true, true) => Clocks::Lockstep,
             (true, false) => Clocks::Alike,
             (false, _) => Clocks::Different,
@@ -88,15 +101,15 @@ impl Playback {
                 .expect("both rates are positive");
         let frames_per_ms = rate as f32 / 1000.0;
         let gain_step = 1.0 / (FADE_IN_MS * frames_per_ms);
-        let gain_after_break = -gain_step * ((config.delay_frames() + length) as f64 / step) as f32;
+        let gain_after_break = -gain_step * ((delay_frames + length) as f64 / step) as f32;
         Self {
             gauges: Arc::default(),
             arrivals,
-            pacer: Pacer::new(clocks, config.rate, if clocks == Clocks::Alike { length / 2 } else { 0 }),
+            pacer: Pacer::new(clocks, schedule, input_rate, if clocks == Clocks::Alike { length / 2 } else { 0 }),
             resampling: clocks == Clocks::Different,
             sources,
             channels,
-            input_rate: config.rate.into(),
+            input_rate: input_rate.into(),
             step,
             look_ahead: length / 2,
             history: vec![0.0; SINC_FRAMES * sources],
@@ -112,16 +125,30 @@ impl Playback {
         }
     }
 
-    /// Fills one callback's frames.
-    pub fn fill(&mut self, feed: &mut impl Feed, output: &mut [f32], moment: Moment) {
-        let engaging = !self.resampling && self.pacer.drift().is_some();
-        let speed = 1.0 + self.pacer.correction();
+    /// The frames that could be filled now from so many `available` ones. `None` in a break.
+    pub fn frames_ready(&self, available: usize) -> Option<usize> {
+        let frames = (available.saturating_sub(self.overhead()) as f64 / self.step / self.speed()) as usize;
+        self.pacer.is_playing().then_some(frames)
+    }
+
+    /// The frames that are pulled before they are due.
+    pub fn read_ahead(&self) -> usize {
+        self.pacer.drift().map_or(0, |_| self.look_ahead)
+    }
+
+    /// Whether to fill `frames` now from so many `available` ones, `lead` seconds before their time.
+    pub fn is_ready(&self, available: usize, frames: usize, lead: f64) -> bool {
+        self.frames_ready(available).map_or(lead * self.input_rate < self.pacer.silent_lead(), |ready| ready >= frames)
+    }
+
+    /// Fills one callback's frames, `lead` seconds before their time.
+    pub fn fill(&mut self, feed: &mut impl Feed, output: &mut [f32], moment: Moment, lead: f64) {
+        let (engaging, speed) = (self.is_engaging(), self.speed());
         let span = (output.len() / self.channels) as f64 * self.step * speed;
-        // The resampler's place between two frames can cost it a frame more than the span, and its start another.
-        let rounding = if self.resampling || engaging { 2 } else { 0 };
-        let need = span.ceil() as usize + rounding + if engaging { self.look_ahead } else { 0 };
+        let (need, lead) = (span.ceil() as usize + self.overhead(), lead * self.input_rate);
         let arrival = self.arrivals.read(moment.at);
-        let plan = self.pacer.plan(arrival, feed.available(), span, need, moment.after_xrun);
+        let demand = Demand { available: feed.available(), span, need, lead, after_xrun: moment.after_xrun };
+        let plan = self.pacer.plan(Arrival { now: arrival.now + lead, ..arrival }, demand);
         if plan.skip > 0 {
             feed.skip(plan.skip);
         }
@@ -142,6 +169,20 @@ impl Playback {
         }
         self.smooth_breaks(output, plan.play);
         self.show();
+    }
+
+    fn is_engaging(&self) -> bool {
+        !self.resampling && self.pacer.drift().is_some()
+    }
+
+    fn speed(&self) -> f64 {
+        1.0 + self.pacer.correction()
+    }
+
+    /// The frames that a callback may pull beyond its span. The resampler's place between two frames can cost it one,
+    /// and its start another.
+    fn overhead(&self) -> usize {
+        if self.is_engaging() { 2 + self.look_ahead } else { 2 * usize::from(self.resampling) }
     }
 
     /// Runs the resampler over what was just played and its look-ahead, so that its next frame is the one now due.

@@ -13,8 +13,14 @@ pub struct LinkReport {
     pub input: PortReport,
     /// The output device, if there is one.
     pub output: Option<PortReport>,
-    /// The time from a microphone to the output.
+    /// The time from a microphone to the output, or without one to the virtual microphones.
     pub delay: Delay,
+    /// The device behind the virtual microphones, if there is one.
+    pub virtual_mic: Option<PortReport>,
+    /// The time from a microphone to them.
+    pub virtual_mic_delay: Option<Delay>,
+    /// The input that carries what the loudspeakers play, if there is one.
+    pub playback: Option<PortReport>,
     /// While the audio is resampled, how much faster the input's clock is than the output's, in parts per million.
     pub drift_ppm: Option<f64>,
 }
@@ -42,7 +48,7 @@ pub struct Delay {
     pub total_ms: f64,
     /// The input device's buffer, as it reports it.
     pub input_ms: f64,
-    /// The frames in hand between the two callbacks.
+    /// The frames in hand between the two callbacks, or in a sound server's queue.
     pub cushion_ms: f64,
     /// The engine's latency.
     pub engine_ms: f64,

@@ -1,24 +1,16 @@
-//! A running stream on one device, and how it is doing.
+//! Starts a callback on one device: through cpal, or on a thread of this crate's.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
-    thread,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use cpal::{
     ErrorKind,
     traits::{DeviceTrait, StreamTrait},
 };
-use serde::Serialize;
 
 use super::{
-    Device, DeviceError, Format,
+    Device, DeviceError, Format, Health, Moment,
     catalogue::{Backend, silence_alsa},
-    request_realtime,
+    health::{Call, Counters},
     samples::Codec,
 };
 #[cfg(target_os = "linux")]
@@ -28,37 +20,26 @@ use super::{plugin::Plugin, server};
 pub const MAX_CALLBACK_FRAMES: usize = 16_384;
 /// How long a device may take to open.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
-/// A device that has not called for this long is gone. PulseAudio's longest healthy pause is 2 s, at the start.
-const SILENCE_LIMIT: Duration = Duration::from_secs(3);
-/// The same, for a device that has reported errors ever since its last call. An xrun is over far sooner.
-const FAILING_LIMIT: Duration = Duration::from_millis(700);
-/// The rest after an error that follows another. cpal otherwise retries a dead device a million times a second.
-const ERROR_REST: Duration = Duration::from_millis(1);
 
-/// When a callback runs.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// The start of the call.
-    pub at: Instant,
-    /// Whether the device dropped audio since the call before.
-    pub after_xrun: bool,
+/// What a device's thread calls.
+pub(super) trait Callback: Send + 'static {
+    /// Whether it gives frames to a sound server as soon as it has them, and so keeps its cushion in the server's queue.
+    /// There it covers every kind of lateness, the server's and this thread's included.
+    const WORKS_AHEAD: bool = false;
+
+    /// Takes or fills frames. `lead` is how many seconds ahead of the device's need they are, or below 0 how late.
+    fn call(&mut self, samples: &mut [f32], moment: Moment, lead: f64);
+
+    /// Whether it would fill so many frames now, which the device does not need yet.
+    fn is_ready(&self, _frames: usize, _lead: f64) -> bool {
+        false
+    }
 }
 
-/// How a stream is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Health {
-    /// The frames that have passed.
-    pub frames: u64,
-    /// The frames in the largest callback so far.
-    pub callback_frames: usize,
-    /// The overruns or underruns that the device reported. A burst counts once.
-    pub xruns: u64,
-    /// Whether the callback has real-time priority.
-    pub realtime: bool,
-    /// The time between the callback and the converter, as the device last reported it, in milliseconds.
-    pub delay_ms: f64,
-    /// Whether the device has gone away, or has stopped calling.
-    pub gone: bool,
+impl<F: FnMut(&mut [f32], Moment) + Send + 'static> Callback for F {
+    fn call(&mut self, samples: &mut [f32], moment: Moment, _: f64) {
+        self(samples, moment);
+    }
 }
 
 /// A running stream. Dropping it closes the device and drops the callback.
@@ -67,27 +48,10 @@ pub struct DeviceStream {
     counters: Arc<Counters>,
 }
 
-/// Written by the device's threads and read by any other. Each value stands alone, so no ordering is needed.
-struct Counters {
-    opened: Instant,
-    /// When the last callback began, in microseconds after `opened`.
-    called_us: AtomicU64,
-    delay_us: AtomicU64,
-    frames: AtomicU64,
-    callback_frames: AtomicU64,
-    xruns: AtomicU64,
-    realtime: AtomicBool,
-    /// Set by an error and cleared by the next callback.
-    failing: AtomicBool,
-    /// The same, for an xrun alone.
-    dropped: AtomicBool,
-    gone: AtomicBool,
-}
-
 impl Device {
     /// Starts calling `callback` with interleaved frames from the device, in any size.
     ///
-    /// The device's thread asks for real-time priority once, before the first call.
+    /// Real-time priority is asked for once, at the first call.
     pub fn open_input(
         &self,
         format: &Format,
@@ -98,16 +62,17 @@ impl Device {
                 Driver::Cpal(inner) => inner,
                 #[cfg(target_os = "linux")]
                 Driver::Own(thread) => {
-                    return thread.start(call, on_error, move |samples, moment| callback(samples, moment));
+                    return thread.start(call, on_error, move |samples: &mut [f32], moment| callback(samples, moment));
                 }
             };
+            let (codec, mut buffer) = conversion(format)?;
             let on_data = move |data: &cpal::Data, info: &cpal::InputCallbackInfo| {
                 let time = info.timestamp();
                 let moment = call.begin(data.len(), time.callback.duration_since(time.capture));
-                for start in (0..data.len()).step_by(call.floats.len()) {
-                    let length = call.floats.len().min(data.len() - start);
-                    (call.codec.read)(data, start, &mut call.floats[..length]);
-                    callback(&call.floats[..length], Moment { after_xrun: moment.after_xrun && start == 0, ..moment });
+                for start in (0..data.len()).step_by(buffer.len()) {
+                    let length = buffer.len().min(data.len() - start);
+                    (codec.read)(data, start, &mut buffer[..length]);
+                    callback(&buffer[..length], Moment { after_xrun: moment.after_xrun && start == 0, ..moment });
                 }
             };
             started(inner.build_input_stream_raw(
@@ -122,27 +87,32 @@ impl Device {
 
     /// Starts calling `callback` to fill interleaved frames for the device, in any size. They start as silence.
     ///
-    /// The device's thread asks for real-time priority once, before the first call.
+    /// Real-time priority is asked for once, at the first call.
     pub fn open_output(
         &self,
         format: &Format,
-        mut callback: impl FnMut(&mut [f32], Moment) + Send + 'static,
+        callback: impl FnMut(&mut [f32], Moment) + Send + 'static,
     ) -> Result<DeviceStream, DeviceError> {
+        self.play(format, callback)
+    }
+
+    pub(super) fn play(&self, format: &Format, mut callback: impl Callback) -> Result<DeviceStream, DeviceError> {
         self.open(format, |config, mut call, on_error| {
             let inner = match self.driver(format)? {
                 Driver::Cpal(inner) => inner,
                 #[cfg(target_os = "linux")]
                 Driver::Own(thread) => return thread.start(call, on_error, callback),
             };
+            let (codec, mut buffer) = conversion(format)?;
             let on_data = move |data: &mut cpal::Data, info: &cpal::OutputCallbackInfo| {
                 let time = info.timestamp();
                 let moment = call.begin(data.len(), time.playback.duration_since(time.callback));
-                for start in (0..data.len()).step_by(call.floats.len()) {
-                    let length = call.floats.len().min(data.len() - start);
-                    let floats = &mut call.floats[..length];
+                for start in (0..data.len()).step_by(buffer.len()) {
+                    let length = buffer.len().min(data.len() - start);
+                    let floats = &mut buffer[..length];
                     floats.fill(0.0);
-                    callback(floats, Moment { after_xrun: moment.after_xrun && start == 0, ..moment });
-                    (call.codec.write)(floats, data, start);
+                    callback.call(floats, Moment { after_xrun: moment.after_xrun && start == 0, ..moment }, 0.0);
+                    (codec.write)(floats, data, start);
                 }
             };
             started(inner.build_output_stream_raw(
@@ -190,21 +160,15 @@ impl Device {
         let config = cpal::StreamConfig {
             channels: format.channels.try_into().map_err(|_| failure(ErrorKind::UnsupportedConfig.into()))?,
             sample_rate: format.rate,
-            // JACK takes only its server's size, which may have changed since the format was chosen.
+            // JACK takes only its server's size, which may have changed since the format was chosen. WASAPI calls once
+            // in its own period whatever is asked, and would take the size for that of its whole ring.
             buffer_size: match format.buffer_frames {
-                Some(frames) if !self.is_jack() => cpal::BufferSize::Fixed(frames),
+                Some(frames) if !self.is_jack() && !self.id().starts_with("wasapi:") => cpal::BufferSize::Fixed(frames),
                 _ => cpal::BufferSize::Default,
             },
         };
         let counters = Arc::new(Counters::new());
-        let call = Call {
-            counters: counters.clone(),
-            codec: Codec::of(format.sample_format).ok_or_else(|| failure(ErrorKind::UnsupportedConfig.into()))?,
-            floats: vec![0.0; MAX_CALLBACK_FRAMES * format.channels],
-            channels: format.channels,
-            xruns_drop_audio: !self.is_jack(),
-            started: false,
-        };
+        let call = Call::new(counters.clone(), format.channels, !self.is_jack());
         let (errors, rests) = (counters.clone(), !self.is_jack());
         let stream = build(config, call, Box::new(move |error| errors.note(&error, rests))).map_err(failure)?;
         Ok(DeviceStream { _stream: stream, counters })
@@ -231,15 +195,17 @@ impl OwnThread {
         self,
         mut call: Call,
         on_error: Box<dyn FnMut(cpal::Error) + Send>,
-        mut callback: impl FnMut(&mut [f32], Moment) + Send + 'static,
+        mut callback: impl Callback,
     ) -> Result<Box<dyn Send>, cpal::Error> {
-        let on_data = move |samples: &mut [f32], delay| {
-            let moment = call.begin(samples.len(), delay);
-            callback(samples, moment);
-        };
         Ok(match self {
-            Self::Server(stream) => Box::new(stream.start(on_data, on_error).map_err(refusal)?),
-            Self::Plugin(plugin) => Box::new(plugin.start(on_data, on_error)),
+            Self::Server(stream) => Box::new(stream.start(call, callback, on_error).map_err(refusal)?),
+            Self::Plugin(plugin) => {
+                let on_data = move |samples: &mut [f32], delay| {
+                    let moment = call.begin(samples.len(), delay);
+                    callback.call(samples, moment, 0.0);
+                };
+                Box::new(plugin.start(on_data, on_error))
+            }
         })
     }
 }
@@ -247,6 +213,12 @@ impl OwnThread {
 #[cfg(target_os = "linux")]
 fn refusal(error: std::io::Error) -> cpal::Error {
     cpal::Error::with_message(ErrorKind::DeviceNotAvailable, error.to_string())
+}
+
+/// How cpal's samples become floats and back, and room for a callback's.
+fn conversion(format: &Format) -> Result<(Codec, Vec<f32>), cpal::Error> {
+    let codec = Codec::of(format.sample_format).ok_or(ErrorKind::UnsupportedConfig)?;
+    Ok((codec, vec![0.0; MAX_CALLBACK_FRAMES * format.channels]))
 }
 
 fn started(stream: cpal::Stream) -> Result<Box<dyn Send>, cpal::Error> {
@@ -257,76 +229,6 @@ fn started(stream: cpal::Stream) -> Result<Box<dyn Send>, cpal::Error> {
 impl DeviceStream {
     /// How the stream is doing now. Poll this, and drop a stream that is [`Health::gone`].
     pub fn health(&self) -> Health {
-        let counters = &self.counters;
-        let quiet = counters.opened.elapsed().saturating_sub(Duration::from_micros(counters.called_us.load(Relaxed)));
-        let frames = counters.frames.load(Relaxed);
-        let limit = if frames > 0 && counters.failing.load(Relaxed) { FAILING_LIMIT } else { SILENCE_LIMIT };
-        Health {
-            frames,
-            callback_frames: counters.callback_frames.load(Relaxed) as usize,
-            xruns: counters.xruns.load(Relaxed),
-            realtime: counters.realtime.load(Relaxed),
-            delay_ms: counters.delay_us.load(Relaxed) as f64 / 1000.0,
-            gone: counters.gone.load(Relaxed) || quiet > limit,
-        }
-    }
-}
-
-impl Counters {
-    fn new() -> Self {
-        Self {
-            opened: Instant::now(),
-            called_us: 0.into(),
-            delay_us: 0.into(),
-            frames: 0.into(),
-            callback_frames: 0.into(),
-            xruns: 0.into(),
-            realtime: false.into(),
-            failing: false.into(),
-            dropped: false.into(),
-            gone: false.into(),
-        }
-    }
-
-    fn note(&self, error: &cpal::Error, rests: bool) {
-        match error.kind() {
-            ErrorKind::DeviceChanged | ErrorKind::RealtimeDenied => {}
-            ErrorKind::DeviceNotAvailable | ErrorKind::StreamInvalidated => self.gone.store(true, Relaxed),
-            kind => {
-                if kind == ErrorKind::Xrun && !self.dropped.swap(true, Relaxed) {
-                    self.xruns.fetch_add(1, Relaxed);
-                }
-                if self.failing.swap(true, Relaxed) && rests {
-                    thread::sleep(ERROR_REST);
-                }
-            }
-        }
-    }
-}
-
-/// What a device's thread owns, beside the callback.
-struct Call {
-    counters: Arc<Counters>,
-    codec: Codec,
-    floats: Vec<f32>,
-    channels: usize,
-    /// False for JACK, whose xruns are the whole graph's and come by another thread: they mark no place in the audio.
-    xruns_drop_audio: bool,
-    started: bool,
-}
-
-impl Call {
-    fn begin(&mut self, samples: usize, delay: Duration) -> Moment {
-        let counters = &self.counters;
-        if !std::mem::replace(&mut self.started, true) {
-            counters.realtime.store(request_realtime(), Relaxed);
-        }
-        let (at, frames) = (Instant::now(), (samples / self.channels) as u64);
-        counters.called_us.store((at - counters.opened).as_micros() as u64, Relaxed);
-        counters.delay_us.store(delay.as_micros() as u64, Relaxed);
-        counters.frames.fetch_add(frames, Relaxed);
-        counters.callback_frames.fetch_max(frames, Relaxed);
-        counters.failing.store(false, Relaxed);
-        Moment { at, after_xrun: counters.dropped.swap(false, Relaxed) && self.xruns_drop_audio }
+        self.counters.health()
     }
 }

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, sync::Arc};
 use ringbuf::{HeapCons, HeapProd, HeapRb, traits::*};
 
 use super::{
-    CLIPPING, Listener, Path, Player, Repeat, Report,
+    CLIPPING, Listener, LoopError, Path, Player, Repeat, Report, Settings,
     calibration::calibrate,
     decibels,
     ends::{Cue, Stamp},
@@ -17,7 +17,7 @@ use super::{
     tone::Tone,
     tracker::Tracker,
 };
-use crate::{CHANNELS, RATES, SetupError, sanitize};
+use crate::{CHANNELS, RATES, sanitize};
 
 /// The longest round trip that is found, in seconds.
 pub const LONGEST_ROUND_TRIP_S: f64 = 1.5;
@@ -39,67 +39,6 @@ const MIXTURE_S: [f64; 2] = [4.0, 30.0];
 /// The audio that may wait for the analyser, in seconds, and the fewest frames in a callback for which that holds.
 const BACKLOG_S: usize = 10;
 const LEAST_CALLBACK: usize = 16;
-
-/// What to test. Start from [`Settings::new`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Settings {
-    /// Samples per output frame, from 1 to 16.
-    pub outputs: usize,
-    /// Samples per input frame, from 1 to 16.
-    pub inputs: usize,
-    /// The frames per second of both, within [`RATES`].
-    pub rate: u32,
-    /// The probe's RMS, in dB below full scale. Its peaks are 14 dB higher.
-    pub level_db: f64,
-    /// How long to watch for drift and glitches. It is a second at least.
-    pub seconds: f64,
-    /// Whether one server runs both callbacks once a cycle, as JACK does.
-    pub lockstep: bool,
-    /// Whether to send a mixture round the loop as well, and separate what returns.
-    pub separate: bool,
-    /// Whether to measure THD+N as well, with half a second of 997 Hz on each output, as loud as the probe's peaks.
-    pub distortion: bool,
-}
-
-impl Settings {
-    /// The defaults: three seconds at −26 dB.
-    pub fn new(outputs: usize, inputs: usize, rate: u32) -> Self {
-        Self {
-            outputs,
-            inputs,
-            rate,
-            level_db: -26.0,
-            seconds: 3.0,
-            lockstep: false,
-            separate: false,
-            distortion: false,
-        }
-    }
-}
-
-/// Why a test has no result.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum LoopError {
-    /// No input carried the probe.
-    #[error("nothing came back within {LONGEST_ROUND_TRIP_S} s")]
-    NothingCameBack,
-    /// The probe came back, but never for a tenth of a second without a break.
-    #[error("the probe came back, but too broken to be measured")]
-    Unsteady,
-    /// [`Settings::separate`] was asked for on a loop of one channel.
-    #[error("a mixture needs two outputs that reach two inputs")]
-    OneChannel,
-    /// [`Analyser::advance`] was not called for ten seconds.
-    #[error("the analysis fell behind the audio")]
-    FellBehind,
-    /// [`Analyser::finish`] was called before anything had been measured.
-    #[error("the test was ended before it had measured anything")]
-    Unfinished,
-    /// The engine could not be started on the mixture.
-    #[error(transparent)]
-    Engine(#[from] SetupError),
-}
 
 /// What a test is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

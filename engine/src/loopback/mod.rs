@@ -26,17 +26,21 @@
 mod analyser;
 mod calibration;
 mod ends;
+mod error;
 mod probe;
 mod report;
 mod separation;
+mod settings;
 mod survey;
 mod timeline;
 mod tone;
 mod tracker;
 
-pub use analyser::{Analyser, LONGEST_ROUND_TRIP_S, LoopError, Settings, Stage, start};
+pub use analyser::{Analyser, LONGEST_ROUND_TRIP_S, Stage, start};
 pub use ends::{Listener, Player};
+pub use error::LoopError;
 pub use report::{Band, Glitch, GlitchKind, Path, Repeat, Report, Separation};
+pub use settings::Settings;
 
 /// The band in which ripple and distortion count, in Hz.
 const AUDIBLE_HZ: std::ops::Range<f64> = 20.0..20_000.0;

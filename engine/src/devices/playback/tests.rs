@@ -76,7 +76,8 @@ struct Heard {
 
 impl Rig {
     fn new(rates: [u32; 2], sizes: [&[usize]; 2], ppm: f64, lockstep: bool) -> Self {
-        let config = Config { sources: 1, ..Config::new(2, rates[0]) };
+        let delay_frames = rates[0] as usize / 100;
+        let path = Path { rates, widths: [1; 2], delay_frames, lockstep, schedule: Schedule::OnDemand };
         let epoch = Instant::now();
         let side = |rate, sizes: &[usize], due| Side {
             rate,
@@ -88,7 +89,7 @@ impl Rig {
         };
         let cycle = (0..CYCLE).map(|at| (TAU * at as f64 / CYCLE as f64).sin() as f32).collect();
         Self {
-            playback: Playback::new(&config, 1, rates[1], lockstep, Arc::new(Arrivals::new(epoch, rates[0]))),
+            playback: Playback::new(path, Arc::new(Arrivals::new(epoch, rates[0]))),
             tone: Tone { cycle, pushed: 0, taken: 0, lost: 0 },
             epoch,
             input: side(f64::from(rates[0]) * (1.0 + ppm * 1e-6), sizes[0], 0.0),
@@ -124,7 +125,7 @@ impl Rig {
             let waiting = (self.tone.available() + self.input.frames) as f64 / self.input.rate;
             let delay_ms = 1000.0 * (due - self.input.due + waiting);
             heard.delay_ms = (heard.delay_ms.0.min(delay_ms), heard.delay_ms.1.max(delay_ms));
-            self.playback.fill(&mut self.tone, &mut self.buffer[..frames], Moment { at, after_xrun });
+            self.playback.fill(&mut self.tone, &mut self.buffer[..frames], Moment { at, after_xrun }, 0.0);
             for &sample in &self.buffer[..frames] {
                 let [older, old] = self.recent;
                 heard.roughness = heard.roughness.max((sample - twice_cosine * old + older).abs());

@@ -13,7 +13,7 @@ use std::{
 
 use pulseaudio::protocol::{self, ChannelMap, Command, CommandReply, Prop, Props, ProtocolError};
 
-use crate::devices::Direction;
+use crate::devices::{Direction, format::Tuning};
 
 /// How long the server may take to answer. It wakes a sleeping card in less.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
@@ -51,6 +51,8 @@ pub(in crate::devices) struct Node {
     /// The sink whose sound it carries, if it is a monitor.
     pub monitor_of: Option<String>,
     pub(super) default: bool,
+    pub tuning: Tuning,
+    pub(super) is_on_pipewire: bool,
 }
 
 impl Node {
@@ -62,6 +64,11 @@ impl Node {
 impl SoundServer {
     /// Connects to the server on this machine that `PULSE_SERVER` names, or else to the session's.
     pub fn connect() -> io::Result<Self> {
+        Self::connect_with(Tuning::PIPEWIRE)
+    }
+
+    /// For streams that run no shorter cycles than this tuning's.
+    pub(super) fn connect_with(tuning: Tuning) -> io::Result<Self> {
         let socket = UnixStream::connect(socket_path().ok_or(io::ErrorKind::NotFound)?)?;
         socket.set_read_timeout(Some(ANSWER_LIMIT))?;
         let mut server = Self { socket: BufReader::new(socket), version: protocol::MAX_VERSION };
@@ -71,6 +78,12 @@ impl SoundServer {
         server.version = server.ask::<protocol::AuthReply>(&Command::Auth(auth))?.version.min(server.version);
         let mut client = Props::new();
         client.set(Prop::ApplicationName, c"unbraid");
+        // Older versions of PipeWire would round every buffer up to 256 frames.
+        let shortest_cycle = CString::new(format!("1/{}", tuning.cycles_per_second))?;
+        client.set_bytes(c"pulse.min.quantum", shortest_cycle.to_bytes_with_nul());
+        for key in [c"pulse.min.req", c"pulse.min.frag"] {
+            client.set_bytes(key, c"16/48000".to_bytes_with_nul());
+        }
         server.ask::<protocol::SetClientNameReply>(&Command::SetClientName(client))?;
         Ok(server)
     }
@@ -114,10 +127,19 @@ impl SoundServer {
     pub(super) fn nodes(&mut self, direction: Direction) -> io::Result<Vec<Node>> {
         let info: protocol::ServerInfo = self.ask(&Command::GetServerInfo)?;
         let default = if direction == Direction::Input { info.default_source_name } else { info.default_sink_name };
+        let server_name = info.server_name.as_deref().map(text).unwrap_or_default();
+        let is_on_pipewire = server_name.contains("PipeWire");
+        let tuning = match is_on_pipewire {
+            true if server_name.contains("PipeWire 0.") && self.has_filters()? => Tuning::OLD_PIPEWIRE_WITH_FILTERS,
+            true => Tuning::PIPEWIRE,
+            false => Tuning::PULSEAUDIO,
+        };
         let node = |name: CString, description: Option<CString>, rate, map, monitor_of: Option<CString>| Node {
             description: text(description.as_ref().unwrap_or(&name)),
             monitor_of: monitor_of.as_deref().map(text),
             default: default.as_ref() == Some(&name),
+            tuning,
+            is_on_pipewire,
             name: text(&name),
             rate,
             map,
@@ -134,6 +156,14 @@ impl SoundServer {
         })
     }
 
+    /// Whether a source, or a sink by its monitor, is one end of a filter. The virtual microphones end with the run.
+    fn has_filters(&mut self) -> io::Result<bool> {
+        let sources = self.ask::<protocol::SourceInfoList>(&Command::GetSourceInfoList)?;
+        Ok(sources
+            .iter()
+            .any(|it| it.props.get_bytes(c"node.link-group").is_some() && !text(&it.name).starts_with("unbraid")))
+    }
+
     pub(super) fn ask<Reply: CommandReply>(&mut self, command: &Command) -> io::Result<Reply> {
         self.send(command)?;
         Ok(protocol::read_reply_message(&mut self.socket, self.version).map_err(failure)?.1)
@@ -148,6 +178,13 @@ impl SoundServer {
             Command::Error(error) => Err(failure(ProtocolError::ServerError(error))),
             _ => Ok(()),
         }
+    }
+
+    /// Sends audio in one piece, so that the server wakes once. `message` is room to put it together in.
+    pub(super) fn send_audio(&mut self, channel: u32, bytes: &[u8], message: &mut Vec<u8>) -> io::Result<()> {
+        message.clear();
+        protocol::write_memblock(message, channel, bytes, 0).map_err(failure)?;
+        io::Write::write_all(self.socket.get_mut(), message)
     }
 
     /// One question is open at a time, so they need no numbers.

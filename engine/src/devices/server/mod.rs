@@ -5,6 +5,7 @@
 
 mod alias;
 mod connection;
+mod queue;
 mod stream;
 
 use alias::{Target, target_of};
