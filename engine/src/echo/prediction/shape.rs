@@ -71,7 +71,8 @@ impl Shape {
     /// From the microphones' past to their reverberation. The first lag, of 64 ms, spares the first 50 ms of the room.
     pub fn of_room(config: &Config) -> Self {
         let (hop, taps) = (prediction_hop(config.rate), reverberation_taps(config));
-        let window = 5 * hop / 2;
+        // A longer window predicts better, but overlaps the first lag's. A large array would then undo the early room.
+        let window = if config.channels > 4 { 2 * hop } else { 5 * hop / 2 };
         Self {
             inputs: config.channels,
             outputs: config.channels,
