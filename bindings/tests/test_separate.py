@@ -47,6 +47,16 @@ def test_the_echo_of_the_playback_goes(call):
     assert call.gain_db(sources) > 10
 
 
+def test_a_geometry_gives_the_directions_and_an_order(room):
+    # Two plane waves, which reach the second microphone 3 frames sooner and 2 frames later than the first.
+    first, second = room.images[0, :, 0], room.images[1, :, 1]
+    x = np.transpose([first + second, np.roll(first, -3) + np.roll(second, 2)])
+    azimuths = np.degrees(np.arccos(np.array([3, -2]) * 343 / RATE / 0.1))
+    for geometry, order in [("pair:0.1", [0, 1]), (np.array([[0, 0, 1], [0.1, 0, 1]]), [1, 0])]:
+        found = unbraid.separate(x, RATE, geometry=geometry, towards=azimuths[order[0]]).directions
+        np.testing.assert_allclose([direction.azimuth_deg for direction in found], azimuths[order], atol=5)
+
+
 def test_devices_are_brought_into_step(room):
     devices = [room.mixture[:, 0], room.mixture[RATE // 2 :, 1]]
     result = unbraid.separate(devices, RATE)
@@ -97,6 +107,9 @@ def test_every_type_and_order_gives_the_same_samples(room):
         (None, {"amount": float("nan")}, ValueError, "0 or more"),
         (None, {"start": 5}, ValueError, "end"),
         (None, {"start": float("nan")}, ValueError, "."),
+        (None, {"geometry": "ring:4:0.1"}, ValueError, "geometry has 4 microphones"),
+        (None, {"geometry": [[0, 0], [1, 0]]}, ValueError, "geometry cannot be"),
+        (None, {"towards": 90}, ValueError, "needs the geometry"),
         (None, {"freeze": True}, ValueError, "give filter too"),
         (None, {"filter": "absent.unbraid"}, FileNotFoundError, "absent.unbraid"),
         (None, {"filter": __file__}, ValueError, "cannot use the filter"),

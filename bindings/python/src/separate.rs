@@ -55,6 +55,7 @@ pub fn separate<'py>(
         "model": summary.model,
         "turns": turns,
         "bleed": bleed_figures(&bleed),
+        "directions": summary.directions,
         "changes": summary.changes,
         "inputs": findings.inputs,
         "echoes": findings.echoes,

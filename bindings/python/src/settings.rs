@@ -2,8 +2,12 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use pyo3::{exceptions::PyTypeError, prelude::*, types::PyDict};
-use unbraid::{Config, Setup};
+use pyo3::{
+    exceptions::PyTypeError,
+    prelude::*,
+    types::{PyDict, PyString},
+};
+use unbraid::{Config, Geometry, Setup};
 
 use crate::{filter::Filter, value_error};
 
@@ -60,6 +64,8 @@ impl Settings {
             linear: keywords.flag("linear")?,
             dereverb: keywords.flag("dereverb")?,
             playback,
+            geometry: geometry(keywords)?,
+            towards_deg: keywords.take("towards")?,
             ..defaults
         };
         asked.validate_offline().map_err(value_error)?;
@@ -75,6 +81,8 @@ impl Settings {
             Err(refusal(&format!("it has a latency of {:.1} ms; leave out latency", config.latency_ms)))
         } else if frozen && saved.is_none() {
             Err(value_error("freeze keeps a filter as it is, so it needs one; give filter too"))
+        } else if frozen && config.towards_deg.is_some() {
+            Err(value_error("a frozen filter keeps its order of tracks; leave out towards or freeze"))
         } else if let Some(db) = amount_db.filter(|db| db.is_nan() || *db < 0.0) {
             Err(value_error(format!("amount is how many dB the bleed may fall, 0 or more, not {db}")))
         } else {
@@ -82,4 +90,13 @@ impl Settings {
             Ok(Self { config, setup, amount_db })
         }
     }
+}
+
+/// The name of an array, or the positions of its microphones.
+fn geometry(keywords: &Keywords) -> PyResult<Option<Geometry>> {
+    let given = match keywords.0.get_item("geometry")?.is_some_and(|value| value.is_instance_of::<PyString>()) {
+        true => keywords.take::<String>("geometry")?.map(|name| Geometry::named(&name)),
+        false => keywords.take("geometry")?.map(Geometry::new),
+    };
+    given.transpose().map_err(value_error)
 }

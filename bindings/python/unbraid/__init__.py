@@ -9,13 +9,13 @@ Tracks and channels count from 0 in arguments and results, and from 1 in message
 
 from typing import TYPE_CHECKING
 
-from ._figures import Bleed, Turn
+from ._figures import Bleed, Direction, Turn
 from ._native import Filter, __version__
 from ._options import Options
 from ._separate import Separation, separate
 from ._stream import Stream
 
-__all__ = ["Bleed", "Filter", "Options", "Separation", "Stream", "Turn", "__version__", "separate"]
+__all__ = ["Bleed", "Direction", "Filter", "Options", "Separation", "Stream", "Turn", "__version__", "separate"]
 
 if TYPE_CHECKING:
     from ._ica import ICA as ICA

@@ -23,6 +23,16 @@ class Bleed(NamedTuple):
     after_db: float | None
 
 
+class Direction(NamedTuple):
+    """Where a source is, in degrees: anticlockwise from the geometry's x axis, and above the plane of x and y.
+
+    A line of microphones cannot tell the elevation.
+    """
+
+    azimuth_deg: float
+    elevation_deg: float | None
+
+
 def turns(found: list[dict[str, int]], rate: int) -> list[Turn]:
     return [Turn(turn["track"], turn["start"] / rate, turn["end"] / rate) for turn in found]
 

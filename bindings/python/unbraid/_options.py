@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
+from numpy.typing import ArrayLike
+
 from ._native import Filter
 from ._samples import as_count
 
@@ -23,6 +25,11 @@ class Options(TypedDict, total=False):
         Also take out late reverberation. One microphone is then enough.
     playback : sequence of int
         The channels that hold what the machine itself plays. They get no track, and their echo is taken out.
+    geometry : str, or array of (microphones, 3)
+        Where the microphones are, which gives each source a direction: x, y and z in metres, or a name such as
+        "pair:0.15", "ring:6:0.05" or "respeaker-usb".
+    towards : float
+        Give the first track to the talker at this azimuth, in degrees. It takes a `geometry`.
     filter : Filter or path
         Start from a saved filter, and take its latency and its order of tracks.
     freeze : bool
@@ -45,6 +52,8 @@ class Options(TypedDict, total=False):
     duck: bool
     dereverb: bool
     playback: Sequence[int] | None
+    geometry: str | ArrayLike | None
+    towards: float | None
     filter: Filter | str | PathLike[str] | None
     freeze: bool
     latency: float | None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _figures, _native
-from ._figures import Bleed, Turn
+from ._figures import Bleed, Direction, Turn
 from ._options import Options, translate
 from ._samples import Samples, as_count, as_samples
 
@@ -26,6 +26,8 @@ class Separation:
         The highest of the inputs' rates.
     turns : list of Turn
         Who spoke when.
+    directions : list of Direction or None
+        With a `geometry`, where each track's source was for most of the time, if that is known. Else it is empty.
     filter : Filter or None
         A causal filter for the end of the recording, to start a `Stream` from. None only if there are more sources
         than microphones and the latency is under 4 ms.
@@ -44,6 +46,7 @@ class Separation:
     sources: Samples = field(repr=False)
     rate: int
     turns: list[Turn] = field(repr=False)
+    directions: list[Direction | None]
     filter: _native.Filter | None
     bleed: list[Bleed]
     model: str
@@ -106,6 +109,7 @@ def separate(
     found.update(
         turns=_figures.turns(found["turns"], found["rate"]),
         bleed=[Bleed(*track) for track in found["bleed"]],
+        directions=[direction and Direction(**direction) for direction in found["directions"]],
         changes=[frame / found["rate"] for frame in found["changes"]],
     )
     return Separation(sources=sources, filter=last_filter, **found)

@@ -67,7 +67,7 @@ class Stream:
 
     @property
     def status(self) -> dict[str, Any]:
-        """The state, the model, the levels and each source's activity, as in the command's `--status-json`."""
+        """The state, the model, the levels and each source's activity and direction, as in `--status-json`."""
         status: dict[str, Any] = json.loads(self._native.status())
         return status
 
