@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use unbraid::{SavedFilter, measure::si_sdr, numerics::convolve};
+use unbraid::{SavedFilter, internal::convolve, measure::si_sdr};
 
 use crate::support::{Folder, channel, panned, room};
 

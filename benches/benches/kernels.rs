@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use unbraid::numerics::simd::{self, Bins, LANES, TILE, plain};
+use unbraid::internal::simd::{self, Bins, LANES, TILE, plain};
 
 /// 46 partitions from each of two microphones.
 const PRODUCTS: usize = 92;

@@ -55,12 +55,9 @@ mod tests {
     #[test]
     fn the_words_have_no_signs() {
         let words = |before_db, after_db| {
-            in_words(&TrackBleed {
-                microphone: 0,
-                has_voice: true,
-                levels: Some(Levels { before_db, after_db }),
-                over_time: Vec::new(),
-            })
+            let mut track = TrackBleed::default();
+            track.levels = Some(Levels { before_db, after_db });
+            in_words(&track)
         };
         assert_eq!(words(-8.2, -27.0), "the bleed was 8 dB below the voice, and about 19 dB of it went");
         assert!(words(-0.2, 3.0).starts_with("the bleed was as loud as the voice, and the track may be no better"));

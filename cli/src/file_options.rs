@@ -225,7 +225,7 @@ pub struct Cleaning {
 
 impl Cleaning {
     pub fn tell(&self, console: &Console) {
-        if let Some(EchoStatus { delay_ms, drift_ppm }) = self.playback_echo {
+        if let Some(EchoStatus { delay_ms, drift_ppm, .. }) = self.playback_echo {
             let drift =
                 if drift_ppm.abs() < 5.0 { String::new() } else { format!(" and drifted by {drift_ppm:+.0} ppm") };
             console.status(format!("Took out the echo of the playback, which came {delay_ms:.0} ms late{drift}"));

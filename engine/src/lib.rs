@@ -37,30 +37,57 @@
 //!
 //! [`Stream`] is the live engine on one thread, for files and pipes. Both it and [`start`] are made of a [`Trainer`] and
 //! its [`Processor`], which start no thread, for a host that has its own. [`batch`] is independent component analysis of any
-//! data. The feature `devices`, on by default, adds audio devices; without it no system library is needed.
+//! data, and [`take`] is all that the command does with the recordings of one or several devices.
+//!
+//! # Features
+//!
+//! All are on by default. `devices` adds audio devices, and without it no system library is needed. `loopback` tests a
+//! loop through the engine, and `measure` makes and grades scenes.
+//!
+//! # What may grow
+//!
+//! [`Config`], [`Setup`] and [`batch::Ica`] gain fields, so write them with `..` and their defaults.
 
-pub mod align;
+mod align;
 pub mod batch;
 pub mod bleed;
 mod config;
 #[cfg(feature = "devices")]
 pub mod devices;
-pub mod echo;
+mod echo;
 pub mod learn;
 #[cfg(feature = "loopback")]
 pub mod loopback;
 #[cfg(any(feature = "measure", test))]
 pub mod measure;
 mod model;
-pub mod numerics;
+mod numerics;
 pub mod offline;
 mod pipeline;
 mod processor;
 mod resample;
 pub mod take;
 
-pub use config::*;
-pub use model::*;
+pub use config::{
+    CHANNELS, Config, ConfigError, Contrast, Direction, Geometry, GeometryError, LATENCIES_MS, MAX_PLAYBACK, Method,
+    Obstacle, Orthogonalisation, RATES, STEPS, UnknownName,
+};
+pub use model::{
+    Cleaned, FULL_FIR_MS, Filter, Fir, LoadError, MismatchError, Model, SavedFilter, TwoStage, max_fir_taps,
+};
 pub use nalgebra;
-pub use pipeline::*;
-pub use processor::*;
+pub use pipeline::{
+    ChannelFault, Command, Controller, EchoStatus, Event, Feed, Input, Level, Lost, Output, Percentiles, Pipeline,
+    Setup, SetupError, SourceStatus, Statistics, Status, Stream, Tap, TapBlock, Timing, Trainer, start, start_with,
+};
+pub use processor::{FilterError, Layout, Prepared, Processor, Turn, TurnFinder, Unmixer, sanitize};
+use {model::*, pipeline::*, processor::*};
+
+/// What this repository's command, tests and benchmarks use besides. It may change with any version.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        align::{Onsets, Retimed, Timing, Track},
+        numerics::{convolve, simd},
+    };
+}

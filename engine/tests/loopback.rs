@@ -8,9 +8,9 @@ use std::{
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use unbraid::{
+    internal::convolve,
     loopback::{GlitchKind::*, *},
     measure::{Room, lag, speech_like},
-    numerics::convolve,
 };
 
 const RATE: u32 = 16_000;
@@ -101,7 +101,7 @@ fn gains_polarity_crosstalk_noise_and_response_are_those_of_the_loop() {
     assert_near(inverted.gain_db, -6.02, 0.05);
     assert_near(report.crosstalk_db.unwrap(), -60.0 - dulled.gain_db, 0.5);
     report.noise_floor_db.iter().for_each(|&floor| assert_near(floor, -100.0, 0.5));
-    for Band { hz, gain_db } in dulled.response.iter().filter(|band| band.hz < 4500.0) {
+    for Band { hz, gain_db, .. } in dulled.response.iter().filter(|band| band.hz < 4500.0) {
         assert_near(*gain_db, 6.02 + 40.0 * (PI * hz / f64::from(RATE)).cos().log10(), 0.5);
     }
     assert_near(report.round_trip_frames, 500.0, 0.02);
@@ -180,7 +180,7 @@ fn a_cable_that_is_pulled_is_a_dropout_to_the_end() {
     let pulled =
         |now: f64, played: &Played| if now < 5.0 * f64::from(RATE) { straight(now - 9.0, played) } else { [0.0; 2] };
     let report = run(stereo(), pulled).unwrap();
-    let [Glitch { kind: Dropout, seconds, frames }] = report.glitches[..] else { panic!("{:?}", report.glitches) };
+    let [Glitch { kind: Dropout, seconds, frames, .. }] = report.glitches[..] else { panic!("{:?}", report.glitches) };
     assert_near(seconds + frames as f64 / f64::from(RATE), report.seconds, 1e-6);
 }
 

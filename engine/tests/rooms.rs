@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use unbraid::{
     Config, Event, Filter, Model, Setup, Stream,
+    internal::convolve,
     learn::State,
     max_fir_taps,
     measure::{Room, Scene, speech_like},
     nalgebra::DMatrix,
-    numerics::convolve,
     offline::{self, Interleaved},
 };
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use unbraid::{
-    align::{Retimed, Timing, Track},
+    internal::{Retimed, Timing, Track},
     offline::{Interleaved, Recording},
 };
 

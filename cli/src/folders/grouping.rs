@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rayon::prelude::*;
-use unbraid::align::{Onsets, Track};
+use unbraid::internal::{Onsets, Track};
 
 use super::Take;
 use crate::{

@@ -114,7 +114,7 @@ impl fmt::Display for Summary {
 }
 
 fn describe(port: &PortReport) -> String {
-    let PortReport { id, rate, channels, reconnections, health } = port;
+    let PortReport { id, rate, channels, reconnections, health, .. } = port;
     let again = if *reconnections > 0 { format!(", reconnections: {reconnections}") } else { String::new() };
     let (buffer, xruns) = (health.callback_frames, health.xruns);
     format!("{}, {channels} ch at {rate} Hz, buffer {buffer}, xruns: {xruns}{again}", plain(id))

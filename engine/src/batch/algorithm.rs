@@ -37,6 +37,7 @@ pub enum Algorithm {
 
 /// The matrices that JADE diagonalises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum CumulantSet {
     /// Every slice of the cumulant tensor (9.2.2.1).
     Parallel,

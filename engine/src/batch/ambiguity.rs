@@ -22,6 +22,7 @@ const UNDERSTATED: f64 = 2.0;
 
 /// Components that are each an arbitrary mixture of the same sources. The others are not affected.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Indistinct {
     /// Their rows in the unmixing matrix, from 0.
     pub components: Vec<usize>,

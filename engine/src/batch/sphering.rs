@@ -13,6 +13,7 @@ const LEAST_VARIANCE: f64 = 1e-12;
 
 /// The transformation z = V (x − mean) that makes the channels uncorrelated and of unit variance.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Sphering {
     /// The mean of each channel.
     pub mean: DVector<f64>,

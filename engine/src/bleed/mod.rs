@@ -42,7 +42,8 @@ pub struct Bleed {
 }
 
 /// What became of one track's bleed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct TrackBleed {
     /// The microphone at which the track gives its source, counted from 0.
     pub microphone: usize,

@@ -275,6 +275,7 @@ pub enum ConfigError {
 
 /// The setting that leaves a run without a Wiener stage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Obstacle {
     /// [`Config::linear`].
     #[error("with a linear filter alone; turn linear off, or ask for fewer")]

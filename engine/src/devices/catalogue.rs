@@ -50,6 +50,7 @@ pub(super) enum Backend {
 
 /// An entry of [`list`].
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Description {
     /// What [`Device::find`] takes: `host:name`.
     pub id: String,

@@ -8,6 +8,7 @@ use super::Health;
 
 /// The state of a [`Link`](super::Link).
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct LinkReport {
     /// The input device.
     pub input: PortReport,
@@ -27,6 +28,7 @@ pub struct LinkReport {
 
 /// The state of one device.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct PortReport {
     /// Its id.
     pub id: String,
@@ -43,6 +45,7 @@ pub struct PortReport {
 
 /// The time from a microphone to the output, and its parts, in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Delay {
     /// The sum of the parts.
     pub total_ms: f64,

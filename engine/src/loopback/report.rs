@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// The result of a test.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     /// Frames per second.
     pub rate: u32,
@@ -39,6 +40,7 @@ pub struct Report {
 
 /// The round trip in one half second.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Repeat {
     /// When that began, from the start of the watch.
     pub seconds: f64,
@@ -48,6 +50,7 @@ pub struct Repeat {
 
 /// The way from one output to one input.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Path {
     /// The output's number.
     pub output: usize,
@@ -72,6 +75,7 @@ pub struct Path {
 
 /// One point of a frequency response.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Band {
     /// The middle of the band.
     pub hz: f64,
@@ -81,6 +85,7 @@ pub struct Band {
 
 /// A break in what came back.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Glitch {
     /// When it began, from the start of the watch.
     pub seconds: f64,
@@ -118,6 +123,7 @@ impl fmt::Display for GlitchKind {
 /// How well two voices that went round the loop were parted. Each figure is the mean over the voices of the ratio of
 /// one to the other, on the channel that suits it best.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Separation {
     /// As they came back.
     pub before_db: f64,

@@ -17,6 +17,7 @@ const ALIKE_DB: f64 = 0.5;
 
 /// How well each source of a [`Scene`] came out.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Grade {
     /// In the scene's order.
     pub sources: Vec<SourceGrade>,
@@ -24,6 +25,7 @@ pub struct Grade {
 
 /// How well one source came out. Indices count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct SourceGrade {
     /// The output that carries it.
     pub output: usize,

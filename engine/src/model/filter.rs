@@ -9,6 +9,7 @@ use super::{Cleaned, Fir, Prediction, Spatial};
 
 /// An unmixing filter, with a row per source and a column per microphone.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Filter {
     /// One gain per entry, applied to the input once that has been delayed by the run's delay.
     Gains(DMatrix<f32>),

@@ -69,6 +69,7 @@ impl Sink for Vec<f32> {
 
 /// What [`separate`] found.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Summary {
     /// The kind of filter that was applied.
     pub model: Model,
@@ -88,6 +89,7 @@ pub struct Summary {
 
 /// Why [`separate`] failed.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum SeparateError {
     /// The settings are outside the limits.
     #[error(transparent)]

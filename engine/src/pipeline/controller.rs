@@ -20,6 +20,7 @@ const LEARNER_LIMIT: Duration = Duration::from_secs(2);
 
 /// What a run can be told. Sources count from 0, and a command that names one that is not there is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Command {
     /// Plays one source on every output channel, or with `None` each on its own again. Playback only.
     Solo(Option<usize>),

@@ -12,6 +12,7 @@ const LOAD_SECONDS: f64 = 3.0;
 
 /// A distribution of times. It serialises as its [`Percentiles`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Timing {
     /// The times, in nanoseconds, to three significant figures.
     pub histogram: Histogram<u64>,
@@ -45,6 +46,7 @@ impl Serialize for Timing {
 
 /// A summary of a [`Timing`], in milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Percentiles {
     /// The times that were recorded.
     pub count: u64,
@@ -60,6 +62,7 @@ pub struct Percentiles {
 
 /// Frames that were lost, by place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Lost {
     /// Before they reached the engine, as reported to [`Input::gap`](crate::Input::gap).
     pub input: u64,
@@ -78,6 +81,7 @@ impl Lost {
 
 /// The totals of a threaded run. `Display` gives a few lines to print on exit.
 #[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
 pub struct Statistics {
     /// The frames that came in.
     pub frames: u64,

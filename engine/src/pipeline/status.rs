@@ -6,6 +6,7 @@ use crate::{Config, Direction, EchoPath, Model, learn::State};
 
 /// A run at one moment: all that a display or a script needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Status {
     /// The audio that has come in.
     pub seconds: f64,
@@ -52,6 +53,7 @@ impl Status {
 
 /// The echo of the playback channels.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct EchoStatus {
     /// From the playback to the strongest part of its echo, in milliseconds.
     pub delay_ms: f64,
@@ -93,6 +95,7 @@ impl Default for Level {
 
 /// One separated track.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct SourceStatus {
     /// Its level.
     pub level: Level,

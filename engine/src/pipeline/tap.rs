@@ -7,6 +7,7 @@ const QUEUED_BLOCKS: usize = 6000;
 
 /// A stretch of a run, on the input's clock and before solo, mute and bypass.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct TapBlock {
     /// The number of its first frame in the input.
     pub start: u64,

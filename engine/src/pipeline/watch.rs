@@ -24,6 +24,7 @@ const SCALED_COPY_SECONDS: usize = 10;
 /// What is wrong with a channel. The fields count from 0, and `Display` from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ChannelFault {
     /// It is silent while others sound.
     Dead {

@@ -18,7 +18,7 @@ pub struct Turn {
     pub end: u64,
 }
 
-/// Finds the turns in separated tracks, as a run's status and a [`Ducker`](crate::Ducker) see them.
+/// Finds the turns in separated tracks, as a run's status and [`Config::duck`](crate::Config::duck) see them.
 #[derive(Clone, Debug)]
 pub struct TurnFinder {
     sources: usize,

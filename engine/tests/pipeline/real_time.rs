@@ -122,7 +122,9 @@ fn a_tap_gets_the_whole_input_aligned_whatever_happens_to_playback() {
     separated.chunks_mut(2).for_each(<[f32]>::reverse);
     assert!(raw == mixture && separated == mixture);
     // Playback ran dry for 50 frames, and then overflowed by a second.
-    assert_eq!(controller.statistics().lost, Lost { playback: 50 + RATE as u64, ..Lost::default() });
+    let mut lost = Lost::default();
+    lost.playback = 50 + RATE as u64;
+    assert_eq!(controller.statistics().lost, lost);
 }
 
 #[test]
@@ -156,7 +158,9 @@ fn a_run_without_an_output_loses_nothing_and_a_gap_reaches_the_learner() {
     input.push(&[0.0; BLOCK]);
     wait_until(|| told.skips.load(SeqCst) == 1);
     assert_eq!(told.blocks.load(SeqCst), 3 * RATE / BLOCK);
-    assert_eq!(controller.statistics().lost, Lost { input: 7, ..Lost::default() });
+    let mut lost = Lost::default();
+    lost.input = 7;
+    assert_eq!(controller.statistics().lost, lost);
 }
 
 #[test]

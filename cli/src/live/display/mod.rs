@@ -173,7 +173,8 @@ mod tests {
 
     #[test]
     fn keys_toggle_and_act_on_the_selected_source() {
-        let (mut selected, mut status) = (0, Status { sources: vec![Default::default(); 3], ..Status::default() });
+        let (mut selected, mut status) = (0, Status::default());
+        status.sources = vec![Default::default(); 3];
         let keys = "3ss7mMwbbfl".chars().map(|letter| KeyEvent::from(KeyCode::Char(letter)));
         let actions: Vec<_> = keys.filter_map(|key| press(key, &mut selected, &mut status)).collect();
         use Command::*;

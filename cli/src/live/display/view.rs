@@ -196,38 +196,27 @@ fn fitted(text: &str, columns: usize) -> String {
 #[cfg(test)]
 mod tests {
     use ratatui::{Terminal, backend::TestBackend, buffer::Buffer};
-    use unbraid::{
-        SourceStatus, Status, TapBlock,
-        devices::{Delay, LinkReport},
-    };
+    use unbraid::{SourceStatus, Status, TapBlock, devices::LinkReport};
 
     use super::*;
 
     /// A run of sixteen with everything switched on.
     fn draw(width: u16, height: u16, colour: bool) -> Buffer {
         let level = Level { rms_db: -10.0, peak_db: 0.0 };
-        let status = Status {
-            state: State::Relearning,
-            model: Model::Fir,
-            taps: 49_152,
-            bypass: true,
-            microphones: vec![level; 16],
-            sources: vec![SourceStatus { level, active: true, muted: true, ..SourceStatus::default() }; 16],
-            ..Status::default()
-        };
-        let delay = Delay {
-            total_ms: 345.0,
-            input_ms: 43.0,
-            cushion_ms: 128.0,
-            engine_ms: 128.0,
-            resampler_ms: 4.0,
-            output_ms: 42.0,
-        };
-        let mut devices = LinkReport { delay, drift_ppm: Some(-500.0), ..LinkReport::default() };
+        let (mut source, mut status, mut devices) = (SourceStatus::default(), Status::default(), LinkReport::default());
+        (source.level, source.active, source.muted) = (level, true, true);
+        (status.state, status.model, status.taps, status.bypass) = (State::Relearning, Model::Fir, 49_152, true);
+        (status.microphones, status.sources) = (vec![level; 16], vec![source; 16]);
+        let delay = &mut devices.delay;
+        (delay.total_ms, delay.input_ms, delay.cushion_ms) = (345.0, 43.0, 128.0);
+        (delay.engine_ms, delay.resampler_ms, delay.output_ms) = (128.0, 4.0, 42.0);
+        devices.drift_ppm = Some(-500.0);
         (devices.input.id, devices.input.rate) = ("alsa:\x1b[2J".into(), 48_000);
         let mut view = View::new(&Config::new(16, 8000), &Vec::from_iter(0..16), &Names::default(), colour);
         let tone: Vec<_> = (0..16 * 2048).map(|sample| (sample / 16) as f32).map(f32::sin).collect();
-        view.spectrograms.advance([TapBlock { raw: tone.clone(), separated: tone, ..TapBlock::default() }].into_iter());
+        let mut block = TapBlock::default();
+        (block.raw, block.separated) = (tone.clone(), tone);
+        view.spectrograms.advance([block].into_iter());
         view.messages.push(("a message".into(), true));
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         terminal
