@@ -31,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
     parser.add_argument("--only", nargs="+", default=list(draws.FAMILIES), metavar="FAMILY")
-    parser.add_argument("--seeds", default="108:116", help="FIRST:END")
+    parser.add_argument("--seeds", default="0:10", help="FIRST:END")
     args = parser.parse_args()
     for family in args.only:
         found = np.array([errors(args.binary, family, seed) for seed in range(*map(int, args.seeds.split(":")))])
