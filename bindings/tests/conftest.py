@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+from scipy import signal
 from support import CHECKOUT, RATE, Scene, command, run
 
 
@@ -18,6 +19,15 @@ def room(tmp_path_factory):
     run("mix", "john.wav", "ljspeech.wav", "--room", 2, "-o", "mix.wav", "--truth", "truth", cwd=folder)
     images = [soundfile.read(path)[0] for path in sorted((folder / "truth").iterdir())]
     return Scene(soundfile.read(folder / "mix.wav", dtype="float32")[0], np.array(images))
+
+
+@pytest.fixture(scope="session")
+def hall(room):
+    """The room's microphones, with a long reverberation."""
+    decay = 0.01 * np.exp(-np.arange(RATE) / (0.12 * RATE))[:, None]
+    tails = np.random.default_rng(0).standard_normal((2, RATE, 2)) * decay
+    late = sum(signal.oaconvolve(images, tail, axes=0) for images, tail in zip(room.images, tails, strict=True))
+    return np.float32(room.mixture + 4 * late[: len(room.mixture)]) / 4
 
 
 @pytest.fixture(scope="session")

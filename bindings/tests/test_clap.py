@@ -89,16 +89,16 @@ def test_the_amount_is_that_of_the_command(host, room):
     assert_array_equal(host.play(room.mixture, 0)[DELAY:], command("stream", room.mixture, "--amount", 9)[:-DELAY])
 
 
-def test_dereverb_is_that_of_the_command_and_is_kept_in_the_project(host, room, streamed, tmp_path):
-    expected = command("stream", room.mixture, "--dereverb")
-    assert not np.array_equal(expected, streamed)
+def test_dereverb_is_that_of_the_command_and_is_kept_in_the_project(host, hall, tmp_path):
+    expected = command("stream", hall, "--dereverb")
+    assert not np.array_equal(expected, command("stream", hall))
     host.do("set", "Dereverb", "on")
     host.activate("offline")
-    assert_array_equal(host.play(room.mixture, 0)[DELAY:], expected[:-DELAY])
+    assert_array_equal(host.play(hall, 0)[DELAY:], expected[:-DELAY])
 
     host.do("set", "Freeze", "on")
-    host.play(room.mixture[:1])
-    project, start = host.save(), room.mixture[: 2 * RATE]
+    host.play(hall[:1])
+    project, start = host.save(), hall[: 2 * RATE]
     host.activate("offline")
     with Host(tmp_path) as other:
         other.activate("realtime")

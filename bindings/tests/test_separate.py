@@ -32,13 +32,18 @@ def test_a_podcast_gets_the_samples_and_the_turns_of_the_command(podcast, tmp_pa
     [
         ({"amount": 9, "duck": True, "start": 1, "end": 7}, "--amount 9 --duck --from 1 --to 7"),
         ({"channels": [1, 0], "sources": 1, "linear": True, "end": 6}, "--channels 2,1 --sources 1 --linear --to 6"),
-        ({"channels": [1], "dereverb": True}, "--channels 2 --dereverb"),
         ({"method": "fastica", "contrast": "cubic"}, "--method fastica --contrast cubic"),
     ],
 )
 def test_options_are_those_of_the_command(room, options, words):
     sources = unbraid.separate(room.mixture, RATE, **options).sources
     assert_array_equal(sources, command("separate", room.mixture, *words.split()))
+
+
+def test_one_microphone_is_dereverberated(hall):
+    sources = unbraid.separate(hall[:, 0], RATE, dereverb=True).sources
+    assert_array_equal(sources, command("separate", hall[:, 0], "--dereverb"))
+    assert sources.std() < 0.95 * hall[:, 0].std()
 
 
 def test_the_echo_of_the_playback_goes(call):
