@@ -7,7 +7,7 @@ use super::{
     selector::{
         aim::Aim,
         count::{self, Change},
-        faults::{Faults, Verdict},
+        faults::{self, Faults, Verdict},
         rival::{self, Rival},
         speech::{LAG, Spectrum},
         tracks::{Seat, Tracks},
@@ -269,7 +269,9 @@ impl Talkers {
         let is_recent = |frame: &&Frame| frame.number >= block.number * FRAMES;
         // A sound that only one microphone hears has no weight, but it is a fault.
         let has_sound = self.frames.iter().rev().take_while(is_recent).any(|frame| frame.weight > 0.5 || frame.is_solo);
-        let is_array = self.tracks.seats.iter().all(|seat| seat.arrivals.own().is_none());
+        let known = self.checkpoints.iter().take(1).flat_map(|(classes, ..)| classes);
+        let is_array = self.tracks.seats.iter().all(|seat| seat.arrivals.own().is_none())
+            && faults::are_heard_alike(&known.map(|class| class.sums.powers()).collect::<Vec<_>>(), &self.noise.used());
         let has_newcomer = self
             .tracks
             .seats

@@ -10,6 +10,8 @@ const USUAL_BLOCKS: usize = 16;
 const LEAST_BLOCKS: usize = 6;
 /// How far outside their range a level must lie, in dB.
 const ODD_DB: f32 = 5.0;
+/// By how much the levels of two talkers may differ at an array, in dB.
+const ALIKE_DB: f32 = 6.0;
 /// The most blocks that a fault may touch and still be a passing one.
 const PASSING_BLOCKS: usize = 5;
 /// The change, in dB, beyond which a microphone was plugged in or out, and not turned.
@@ -65,6 +67,15 @@ impl Faults {
     }
 }
 
+/// Whether talkers with these `powers` at the microphones that are `used` are heard so alike that none seems a fault.
+pub fn are_heard_alike(powers: &[Vec<f32>], used: &[bool]) -> bool {
+    let are_alike = |a: &[f32], b: &[f32]| {
+        let leads = || (0..used.len()).filter(|&m| used[m]).map(|m| 10.0 * (a[m] / b[m]).log10());
+        leads().fold(f32::MIN, f32::max) - leads().fold(f32::MAX, f32::min) < ALIKE_DB
+    };
+    powers.iter().all(|a| powers.iter().all(|b| are_alike(a, b)))
+}
+
 /// In dB against the first channel that sounds: each channel, and then each one's difference from the next, which
 /// vanishes where one has become a copy of the other.
 fn levels(block: &Block) -> Vec<f32> {
@@ -98,6 +109,12 @@ mod tests {
         let heard = Heard::new(&scene);
         let all = heard.blocks().into_iter().map(|block| faults.observe(block, true));
         all.filter(|verdict| !matches!(verdict, Verdict::Usual | Verdict::Doubt)).collect()
+    }
+
+    #[test]
+    fn talkers_who_lean_to_different_microphones_are_not_heard_alike() {
+        let powers = [vec![1.0, 2.0, 1.0], vec![10.0, 15.0, 1.0]];
+        assert!(are_heard_alike(&powers, &[true, true, false]) && !are_heard_alike(&powers, &[true; 3]));
     }
 
     #[test]
