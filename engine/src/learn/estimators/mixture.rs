@@ -5,6 +5,8 @@
 //! prior, who is speaking now, so a class is the same talker in every bin. Nothing limits the classes to the number of
 //! microphones.
 
+use std::ops::Range;
+
 use super::expectation::{Expectation, Sums};
 use crate::{
     learn::statistics::{archive::Archive, frames::Frame, layout::Layout},
@@ -79,6 +81,17 @@ impl Class {
             }
         }
         spectrum::multiply(&mut self.memory.energies, gains);
+    }
+
+    /// Replaces what it knows of these `groups` of bins by what `other` does.
+    pub fn take_band(&mut self, other: &Self, groups: Range<usize>) {
+        for group in groups {
+            self.covariance.group_mut(group).copy_from_slice(other.covariance.group(group));
+            for (to, from) in [(&mut self.memory, &other.memory), (&mut self.sums, &other.sums)] {
+                to.outer.group_mut(group).copy_from_slice(from.outer.group(group));
+                to.mass[group] = from.mass[group];
+            }
+        }
     }
 
     /// How much it is heard in each frame of the `window`, from 0 to 1.

@@ -1,6 +1,7 @@
 //! Decides: which proposal is used, whether the mixing changed, and which output each source has.
 
 pub mod aim;
+pub mod bands;
 pub mod change;
 pub mod company;
 pub mod count;

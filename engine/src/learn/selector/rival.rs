@@ -1,7 +1,7 @@
 //! Lets a blind unmixing compete with the classes. Talkers who never stop speaking at once have no moment to themselves
 //! in which a class could be born, and their classes can settle with whole bands swapped.
 
-use super::{independence::Outputs, tracks::Seat};
+use super::{bands, independence::Outputs, tracks::Seat};
 use crate::{
     learn::{
         estimators::{
@@ -37,6 +37,9 @@ const HEARD_FRAMES: f32 = 2.0;
 const APART_MS: f32 = 0.4;
 const SAME_PLACE: f32 = 0.15;
 
+/// What it counts for in the choice of an heir, against a likeness of up to 1, that a class has been proven.
+const SENIORITY: f32 = 0.5;
+
 /// Classes that have won.
 pub struct Rival {
     /// Each with the index of the known class that it takes over from, if there is one left.
@@ -63,6 +66,7 @@ pub fn challenge(
     window: &[Frame],
     balance: &[f32],
 ) -> Option<Rival> {
+    let is_proven: Vec<bool> = known.classes.iter().map(|class| class.proven.is_some()).collect();
     let band = layout.below(BLIND_HZ);
     let channels = balance.iter().filter(|&&weight| weight > 0.0).count();
     // Each further source takes about two more blocks to tell from the others.
@@ -96,17 +100,22 @@ pub fn challenge(
         let Some(&old) = olds.get(old) else { return -1.0 };
         let both = rival.classes[new].activity(window).zip(known.classes[old].activity(window));
         let [shared, all] = both.fold([0.0, 1e-3], |[shared, all], (a, b)| [shared + a.min(b), all + a]);
-        // Those that have a track to themselves are the ones to keep.
-        f64::from(shared / all - apart(new, old) - f32::from(seats[old].is_guest))
+        // Those that have a track to themselves, and then those that were found before, are the ones to keep.
+        f64::from(
+            shared / all - apart(new, old) - f32::from(seats[old].is_guest) + SENIORITY * f32::from(is_proven[old]),
+        )
     };
     let heirs = best_assignment(count, olds.len().max(count), likeness);
     let heirs: Vec<Option<usize>> = heirs.iter().map(|&old| olds.get(old).copied()).collect();
     let beaten: Vec<usize> = heard.into_iter().filter(|&old| !heirs.contains(&Some(old))).collect();
     // A blind count misses those who say little, but a microphone or turns of their own show that they are there.
     let has_turns = dominance(&known, window) > OWN_TURNS_DOMINANCE;
-    if beaten.iter().any(|&old| !seats[old].is_guest && (has_turns || seats[old].arrivals.own().is_some())) {
+    // Nor does a count that could go no higher speak against those whom an earlier one has found.
+    let is_there = |old: usize| has_turns || seats[old].arrivals.own().is_some() || is_proven[old] && count == most;
+    if beaten.iter().any(|&old| !seats[old].is_guest && is_there(old)) {
         return None;
     }
+    bands::put_in_order(layout, &mut rival.classes);
     Some(Rival { heirs: rival.classes.into_iter().zip(heirs).collect(), beaten })
 }
 
