@@ -12,7 +12,7 @@ use crate::numerics::{
 /// the microphone around a bin. Either alone does so when its own model is off.
 const BEYOND: f32 = 6.0;
 /// The part of the microphone's power that such excess must come to, with that of its recent peak added.
-const ALARMING: f32 = 0.1;
+const ALARMING: f32 = 0.04;
 const PEAK_SHARE: f32 = 0.3;
 /// The factor on the noise, which the FIR of a small array may raise in the lowest bins.
 const NOISE_GAIN: f32 = 10.0;

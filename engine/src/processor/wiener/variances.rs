@@ -128,7 +128,8 @@ impl Variances {
             for track in (0..model.tracks.len()).filter(|&track| has_rows && model.tracks[track].is_unmixed) {
                 loudest = loudest.max(output(track));
             }
-            let per_loudest = (loudest * (1.0 + FIR_LEAK)).recip();
+            let leak = FIR_LEAK * self.settings.doubt(group);
+            let per_loudest = (loudest * (1.0 + leak)).recip();
 
             let mut best = ((snr - 1.0) * LOG2_E + model.noise_precisions.log_volumes[group]) * -SHARPNESS;
             self.likelihoods[count * groups + group] = best;
@@ -142,7 +143,7 @@ impl Variances {
                 let likelihood = &mut self.likelihoods[index * groups + group];
                 *likelihood = (*likelihood - best).max(LEAST_SCORE).exp2();
                 if has_rows && let Some(row) = model.sources.get(index).and_then(|source| source.row) {
-                    *likelihood *= (output(row) + loudest * FIR_LEAK) * per_loudest;
+                    *likelihood *= (output(row) + loudest * leak) * per_loudest;
                 }
             }
         }
