@@ -106,7 +106,8 @@ impl Room {
         match self.talkers.review(block, &mut self.archive) {
             Review::Doubt => return,
             Review::Usual => {}
-            Review::Replaced => self.demixing = None,
+            // A fresh fit is due at once.
+            Review::Replaced => self.fitted_at = 0,
             Review::Turned(turn) => {
                 self.talkers.turn(turn, &mut self.archive);
                 (self.demixing, self.race, self.was_changed) = (None, Race::new(self.layout, None), true);
