@@ -10,6 +10,7 @@ mod directions;
 mod exit;
 mod file_options;
 mod folders;
+mod heap;
 mod live;
 mod loopback;
 mod names;
