@@ -22,6 +22,7 @@ pub const MAX_CALLBACK_FRAMES: usize = 16_384;
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a device's thread calls.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only a sound server is served ahead"))]
 pub(super) trait Callback: Send + 'static {
     /// Whether it gives frames to a sound server as soon as it has them, and so keeps its cushion in the server's queue.
     /// There it covers every kind of lateness, the server's and this thread's included.
@@ -131,9 +132,9 @@ impl Device {
     ) -> Result<Driver<'_>, cpal::Error> {
         match &self.backend {
             #[cfg(target_os = "linux")]
-            Backend::Server(node) => {
-                Ok(Driver::Own(OwnThread::Server(server::Stream::open(node, self.direction, format).map_err(refusal)?)))
-            }
+            Backend::Server(node) => Ok(Driver::Own(OwnThread::Server(
+                server::Stream::open(node, self.direction, format).map_err(refusal)?.into(),
+            ))),
             #[cfg(not(target_os = "linux"))]
             Backend::Server(_) => Err(ErrorKind::DeviceNotAvailable.into()),
             Backend::Cpal(inner) => {
@@ -185,7 +186,7 @@ enum Driver<'a> {
 /// A device that is open, and that a thread of this crate's is to serve.
 #[cfg(target_os = "linux")]
 enum OwnThread {
-    Server(server::Stream),
+    Server(Box<server::Stream>),
     Plugin(Plugin),
 }
 
