@@ -66,8 +66,8 @@ class Recording:
 
     def origin(self, moment: float) -> float:
         """The time of frame 0, by the earliest arrival near `moment`. Frames can be late, but never early."""
-        near = slice(*np.searchsorted(self.times, [moment, moment + 2 * WINDOW / RATE]))
-        return float(np.min(self.times[near] - self.ends[near] / RATE))
+        first, last = (np.searchsorted(self.times, at) for at in [moment, moment + 2 * WINDOW / RATE])
+        return float(np.min(self.times[first:last] - self.ends[first:last] / RATE))
 
     def frame(self, moment: float) -> int:
         return round((moment - self.origin(moment)) * RATE)

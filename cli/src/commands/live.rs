@@ -136,7 +136,9 @@ impl Args {
     /// The input that `--playback` names, or the monitor of the output that it names.
     fn playback_device(&self) -> Option<Result<Device, DeviceError>> {
         let name = self.engine.playback_device()?;
-        let monitor = Device::find(Direction::Output, Some(&name)).ok().and_then(|output| output.monitor());
+        let monitor_of = |name: &str| Device::find(Direction::Output, Some(name)).ok()?.monitor();
+        // ALSA's default need not lead to the sound server.
+        let monitor = monitor_of(&name).or_else(|| monitor_of((name == "default").then_some("pulse")?));
         Some(monitor.map_or_else(|| Device::find(Direction::Input, Some(&name)), Ok))
     }
 
