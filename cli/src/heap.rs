@@ -1,13 +1,15 @@
 //! The system allocator's settings.
 
-/// Makes all threads share one heap. It must be called before a second thread allocates.
+/// Keeps the memory of a long run near what it needs at one time. Call it before a second thread allocates.
 ///
-/// glibc gives each thread an arena of its own, and each arena keeps what its thread once needed. The work on a long
-/// recording passes from thread to thread, so that adds more than 100 MB.
-pub fn share_between_threads() {
+/// By default glibc gives each thread an arena that keeps what its thread once needed, and comes to put large blocks
+/// there too. The work on a long recording passes from thread to thread, so that adds more than 100 MB.
+pub fn keep_small() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it only sets a limit within the allocator, under the allocator's lock.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
+    for (setting, value) in
+        [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 1 << 20), (libc::M_TRIM_THRESHOLD, 32 << 20)]
+    {
+        // SAFETY: it only sets a limit within the allocator, under the allocator's lock.
+        unsafe { libc::mallopt(setting, value) };
     }
 }

@@ -64,7 +64,7 @@ struct Figures<'a> {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
-    crate::heap::share_between_threads();
+    crate::heap::keep_small();
     args.engine.check_for_files()?;
     args.files.span.check()?;
     folders::for_each_take(&args.files, console, |files, own_folder| {
