@@ -15,7 +15,7 @@ use crate::{
 const LEAST_DISTANCE: f32 = 0.42;
 const DISTANCE_POWER: f32 = 0.8;
 /// The factor on it when more tracks than microphones were asked for, so that there are talkers to be found.
-const TOLD: f32 = 0.7;
+const TOLD: f32 = 0.6;
 /// It is also at least a part of the median distance between the classes, or of the greatest once the tracks are full.
 /// Two dense sounds at once can look like a third place between theirs.
 const OF_MEDIAN: f32 = 0.25;
