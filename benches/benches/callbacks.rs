@@ -90,4 +90,5 @@ fn main() {
     measure("4×4, longest FIR", longest_fir(4));
     measure("2×2, both stages", both_stages(2));
     measure("4×4, both stages", both_stages(4));
+    measure("8×8, both stages", both_stages(8));
 }
