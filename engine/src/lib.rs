@@ -81,7 +81,6 @@ pub use pipeline::{
     Setup, SetupError, SourceStatus, Statistics, Status, Stream, Tap, TapBlock, Timing, Trainer, start, start_with,
 };
 pub use processor::{FilterError, Layout, Prepared, Processor, Turn, TurnFinder, Unmixer, sanitize};
-use {model::*, pipeline::*, processor::*};
 
 /// What this repository's command, tests and benchmarks use besides. It may change with any version.
 #[doc(hidden)]

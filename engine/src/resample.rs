@@ -3,8 +3,8 @@
 use std::f64::consts::PI;
 
 use crate::{
-    Config, Filter, Fir, SavedFilter, TwoStage, max_fir_taps,
-    model::{Prediction, budget::reverberation_taps},
+    config::Config,
+    model::{Filter, Fir, Prediction, SavedFilter, TwoStage, budget::reverberation_taps, max_fir_taps},
     numerics::lanes::Lanes,
 };
 

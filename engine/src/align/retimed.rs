@@ -6,7 +6,7 @@ use super::{Timing, Track};
 use crate::{
     numerics::spectrum::{LANES, dot},
     offline::Recording,
-    sanitize,
+    processor::sanitize,
 };
 
 /// The least length of the windowed sinc, in frames at the lower of the two rates. It keeps the error under -90 dB up

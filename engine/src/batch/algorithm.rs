@@ -3,7 +3,7 @@
 use nalgebra::DMatrix;
 
 use super::update::{Rule, Update};
-use crate::{Config, Contrast, Method, Orthogonalisation};
+use crate::config::{Config, Contrast, Method, Orthogonalisation};
 
 /// How the sphered data is unmixed.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use super::contrast::standardised_variance;
 use super::tensor::multiply;
 use super::update::{Moments, row_dots};
-use crate::Contrast;
+use crate::config::Contrast;
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
 

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, TAU};
 
-use crate::Contrast;
+use crate::config::Contrast;
 
 impl Contrast {
     /// The contrast function G(y).

@@ -12,9 +12,9 @@ use super::iterate::{self, Schedule, Solution};
 use super::sphering::{Centred, Sphering, check_finite, check_size, project};
 use super::update::{Rule, descending, eigen, scale_rows, symmetric, unit_rows};
 use super::{Algorithm, CumulantSet, IcaError, Indistinct, ambiguity, jacobi, tensor};
+use crate::config::{Contrast, STEPS};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
-use crate::{Contrast, STEPS};
 
 /// The settings of an analysis. Start from [`Ica::new`] or the default, FastICA, and change what you need.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nalgebra::DMatrix;
 
 use super::update::{Moments, Update, gram_schmidt, row_dots, scale_rows};
-use crate::Orthogonalisation;
+use crate::config::Orthogonalisation;
 use crate::numerics::{kernels::Real, table::Table};
 
 /// The furthest that a gradient step moves a row of W, in radians or thereabouts. Further, it would pass other optima.

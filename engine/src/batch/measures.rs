@@ -11,7 +11,7 @@ use super::contrast::{gaussian_mean, standardised_variance};
 use super::error::check_shape;
 use super::sphering::{check_finite, check_size};
 use super::update::descending;
-use crate::Contrast;
+use crate::config::Contrast;
 use crate::numerics::kernels::Real;
 
 /// E{y⁴} − 3 of the standardised signal (6.5): positive if it is super-Gaussian, negative if sub-Gaussian.

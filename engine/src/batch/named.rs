@@ -3,7 +3,7 @@
 use nalgebra::DMatrix;
 
 use super::{Algorithm, CumulantSet, Ica, IcaError};
-use crate::{Contrast, Orthogonalisation};
+use crate::config::{Contrast, Orthogonalisation};
 
 /// The names that [`Ica::named`] takes, each with a line for a help text.
 pub const METHODS: &[(&str, &str)] = &[

@@ -2,9 +2,9 @@
 
 use nalgebra::{DMatrix, DVector};
 
+use crate::config::{Contrast, Orthogonalisation};
 use crate::numerics::kernels::{self, Real, TILE};
 use crate::numerics::table::Table;
-use crate::{Contrast, Orthogonalisation};
 
 /// A source whose non-Gaussianity γ is below this is stepped as if it had this much, since 1/γ would throw it anywhere.
 const LEAST_GAMMA: f64 = 0.02;

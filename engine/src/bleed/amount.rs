@@ -1,7 +1,7 @@
 //! The amount and the bypass, for a callback.
 
 use super::{kept, reference::Reference};
-use crate::{Config, sanitize};
+use crate::{config::Config, processor::sanitize};
 
 /// A change of either control takes no longer than this, in seconds.
 const FADE_SECONDS: f32 = 0.02;

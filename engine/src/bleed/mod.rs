@@ -26,7 +26,7 @@ use std::collections::VecDeque;
 
 use serde::Serialize;
 
-use crate::{Config, sanitize};
+use crate::{config::Config, processor::sanitize};
 pub use amount::Amount;
 use meter::Meter;
 use reference::Reference;

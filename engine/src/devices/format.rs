@@ -111,7 +111,7 @@ impl Device {
             // The server resamples to any rate. It would mix to any other count of channels, so it gets its own.
             (Backend::Server(node), _) => {
                 let buffer = SupportedBufferSize::Range { min: LEAST_SERVER_BUFFER, max: MAX_CALLBACK_FRAMES as u32 };
-                let (lowest, highest) = crate::RATES.into_inner();
+                let (lowest, highest) = crate::config::RATES.into_inner();
                 Ok(vec![SupportedStreamConfigRange::new(node.channels(), lowest, highest, buffer, SampleFormat::F32)])
             }
         };

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     align::{Channel, Retimed, Timing, Track, pair::Pair},
     offline::Sink,
-    sanitize,
+    processor::sanitize,
 };
 
 /// The length of a stretch, in seconds.

@@ -5,7 +5,10 @@
 
 use super::selector::mixing::{MEMORY_SECONDS, Mixing};
 use super::{Learner, State, gains::Gains, room::Room, statistics::phase::Phase};
-use crate::{Config, Filter, Model};
+use crate::{
+    config::Config,
+    model::{Filter, Model},
+};
 
 /// The helpful matrices, about a second's worth of sound, that must come with no sign of a room before gains are heard.
 /// A room's first syllable can pass for a mixer.
@@ -135,9 +138,9 @@ impl<R: RoomLearner> Learner for Auto<R> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Fir;
     use crate::learn::fixtures::mixers::{PANNED, RATE, mixed, room, voices};
     use crate::measure::Scene;
+    use crate::model::Fir;
 
     const SECOND: usize = RATE as usize;
 

@@ -10,7 +10,7 @@ use super::selector::mixing::{MEMORY_SECONDS, RoomWatch};
 use super::selector::tracker::{Observation, Tracker};
 use super::statistics::segments::{HOPS, Segment, Segmenter};
 use super::{Learner, State, unmixing::Unmixing};
-use crate::{Config, Filter};
+use crate::{config::Config, model::Filter};
 
 /// The fewest segments that a proposal is fitted to, and the segments that it is tested on: about 0.25 s each.
 const FEWEST_FITTED: usize = 2;

@@ -22,7 +22,10 @@ pub(crate) mod unmixing;
 
 use serde::Serialize;
 
-use crate::{Config, Direction, Filter, Method};
+use crate::{
+    config::{Config, Direction, Method},
+    model::Filter,
+};
 
 /// Turns observed frames into unmixing filters. It may take its time and allocate: audio never waits for it.
 ///

@@ -15,7 +15,10 @@ use super::{
     },
     talkers::{NOISE_FRAMES, Review, Talkers},
 };
-use crate::{Config, Direction, Filter, Fir, Model, TwoStage};
+use crate::{
+    config::{Config, Direction},
+    model::{Filter, Fir, Model, TwoStage},
+};
 
 /// The sound that the FIR is learnt from, in seconds, and the most memory that it may take.
 const ARCHIVE_SECONDS: f32 = 25.0;

@@ -22,7 +22,7 @@ use super::{
     },
 };
 use crate::{
-    Config,
+    config::Config,
     model::{
         Spatial,
         spatial::{Talker, Track},

@@ -17,7 +17,10 @@ use super::{
     tone::Tone,
     tracker::Tracker,
 };
-use crate::{CHANNELS, RATES, sanitize};
+use crate::{
+    config::{CHANNELS, RATES},
+    processor::sanitize,
+};
 
 /// The longest round trip that is found, in seconds.
 pub const LONGEST_ROUND_TRIP_S: f64 = 1.5;

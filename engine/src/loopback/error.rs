@@ -1,7 +1,7 @@
 //! Why a test has no result.
 
 use super::LONGEST_ROUND_TRIP_S;
-use crate::SetupError;
+use crate::pipeline::SetupError;
 
 /// Why a test has no result.
 #[derive(Debug, thiserror::Error)]

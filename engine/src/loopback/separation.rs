@@ -6,7 +6,11 @@
 use std::ops::Range;
 
 use super::{Separation, decibels, power};
-use crate::{Config, Setup, SetupError, Stream, measure::speech_like};
+use crate::{
+    config::Config,
+    measure::speech_like,
+    pipeline::{Setup, SetupError, Stream},
+};
 
 /// How each voice is mixed onto the two outputs.
 const PANS: [[f32; 2]; 2] = [[1.0, 0.5], [0.6, 1.0]];

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use crate::Fir;
+use crate::model::Fir;
 
 /// In air at 20 °C, in metres per second.
 const SPEED_OF_SOUND: f64 = 343.0;

@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg32;
 
-use crate::{Fir, numerics::convolve};
+use crate::{model::Fir, numerics::convolve};
 
 /// A mixture, and what each source adds to it.
 #[derive(Clone, Debug, PartialEq)]

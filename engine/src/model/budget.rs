@@ -1,6 +1,6 @@
 //! How long a FIR may be.
 
-use crate::{Config, numerics::spectrum::fast_size};
+use crate::{config::Config, numerics::spectrum::fast_size};
 
 /// The length of a FIR that the budget does not shorten, in milliseconds.
 pub const FULL_FIR_MS: usize = 1024;

@@ -1,7 +1,7 @@
 //! What is predicted and taken out of the microphones before they are separated.
 
 use super::{Filter, Fir, budget};
-use crate::{Config, numerics::convolve};
+use crate::{config::Config, numerics::convolve};
 
 /// The linear predictions that are subtracted from the microphones, in this order. One that does not help is absent.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,7 +9,7 @@ use std::{
 use nalgebra::DMatrix;
 
 use super::{Cleaned, Delay, EchoPath, Filter, Fir, Prediction, Spatial, TwoStage, budget::MAX_ECHO_DELAY_MS};
-use crate::{Config, Method};
+use crate::config::{Config, Method};
 
 const MAGIC: &[u8; 8] = b"UNBRAID\x1a";
 /// The latest version. Each filter is written in the lowest that holds it: 2 adds the Wiener stage, and 3 a prediction.
@@ -231,7 +231,7 @@ fn read_version(reader: &mut impl Read) -> Result<(usize, Vec<u8>), LoadError> {
 /// Reads what follows the first `bytes` of version 3, up to the unmixing.
 fn read_prediction(reader: &mut impl Read, mut bytes: Vec<u8>) -> Result<Prediction, LoadError> {
     let [channels, playback, echo_taps, late_taps, low, high] = read_words(reader, &mut bytes)?;
-    let config = Config { playback, dereverb: true, ..Config::new(channels, *crate::RATES.start()) };
+    let config = Config { playback, dereverb: true, ..Config::new(channels, *crate::config::RATES.start()) };
     let count = config
         .validate()
         .map(|()| channels as u64 * (playback as u64 * echo_taps as u64 + channels as u64 * late_taps as u64));
@@ -348,7 +348,10 @@ pub enum MismatchError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Event, FilterError, Setup, SetupError, Stream};
+    use crate::{
+        pipeline::{Event, Setup, SetupError, Stream},
+        processor::FilterError,
+    };
 
     /// Two microphones, and a FIR that passes the first to every track.
     fn saved(sources: usize, talkers: usize) -> SavedFilter {

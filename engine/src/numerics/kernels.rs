@@ -6,7 +6,7 @@ use fearless_simd::{Level, SimdFloatElement, dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use nalgebra::{DMatrix, RealField};
 
-use crate::Contrast;
+use crate::config::Contrast;
 
 /// The samples in a row: a whole number of pairs of the widest vectors, but no power of two, at which the rows of a
 /// tile would compete for the same cache lines.

@@ -3,7 +3,13 @@
 use std::{io, ops::Range, path::Path};
 
 use super::{Recording, Sink, Spool, Summary, separate_microphones};
-use crate::{Config, EchoStatus, Filter, Model, Prediction, echo::prediction::offline, processor::flush_denormals};
+use crate::{
+    config::Config,
+    echo::prediction::offline,
+    model::{Filter, Model, Prediction},
+    pipeline::EchoStatus,
+    processor::flush_denormals,
+};
 
 /// Each stage but the last fills a working copy in `scratch`, which the next one reads.
 pub(super) fn separate(

@@ -19,7 +19,11 @@ use crate::learn::statistics::{
     segments::{Segment, Segmenter},
 };
 use crate::learn::unmixing::Unmixing;
-use crate::{Config, Filter, Limiter, Model};
+use crate::{
+    config::Config,
+    model::{Filter, Model},
+    processor::Limiter,
+};
 
 /// The most segments that a span is fitted on, spread evenly over it: about a minute.
 const SAMPLED_SEGMENTS: usize = 512;

@@ -12,9 +12,11 @@ use std::{env, io, path::Path};
 pub use spool::Spool;
 
 use crate::{
-    Config, ConfigError, Direction, Ducker, EchoStatus, Filter, Method, Model,
+    config::{Config, ConfigError, Direction, Method},
     learn::{selector::mixing::Mixing, statistics::phase::Phase},
-    sanitize,
+    model::{Filter, Model},
+    pipeline::EchoStatus,
+    processor::{Ducker, sanitize},
 };
 
 /// The most frames of analysis, spread over the recording, on which `auto` chooses between gains and FIR filters.

@@ -4,12 +4,13 @@ use std::{io, ops::Range};
 
 use super::{Recording, Sink, read_padded, wiener::Timeline};
 use crate::{
-    Config, Limiter,
+    config::Config,
     learn::statistics::layout::Layout,
     numerics::{
         Matrices,
         spectrum::{self, Complex, Fft},
     },
+    processor::Limiter,
 };
 
 /// The crossfade from one stretch to the next, in milliseconds.

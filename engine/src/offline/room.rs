@@ -7,7 +7,7 @@ use std::{io, ops::Range};
 
 use super::{Recording, Sink, Summary, read_padded, render::Renderer, wiener::Timeline};
 use crate::{
-    Config, Event, FULL_FIR_MS, Filter, Model, TwoStage,
+    config::Config,
     learn::{
         demixing::Demixing,
         estimators::mixture::Mixture,
@@ -20,7 +20,9 @@ use crate::{
         },
         talkers::{Review, Talkers},
     },
+    model::{FULL_FIR_MS, Filter, Model, TwoStage},
     numerics::Matrices,
+    pipeline::Event,
 };
 
 /// The sound that a filter is learnt from, in seconds, and the most memory that its blocks may take.

@@ -1,7 +1,7 @@
 //! The Wiener stage for a finished recording: long, symmetric windows, and each talker where they were at the time.
 
 use crate::{
-    Config,
+    config::Config,
     learn::{estimators::mixture::Mixture, statistics::frames::Frame, talkers::Talkers},
     model::Spatial,
     numerics::spectrum::{self, fast_size},

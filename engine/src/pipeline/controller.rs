@@ -13,7 +13,7 @@ use super::{
     Event, Lost, Statistics, Status, Tap,
     threads::{POLL, Shared},
 };
-use crate::{Config, Filter, Turn};
+use crate::{config::Config, model::Filter, processor::Turn};
 
 /// How long the end of a run waits for the learner. One that is stuck must not keep a program from ending.
 const LEARNER_LIMIT: Duration = Duration::from_secs(2);

@@ -14,7 +14,7 @@ use super::{
     stage::{PIECE_FRAMES, frame_width, split},
     threads::Shared,
 };
-use crate::{Config, processor::flush_denormals};
+use crate::{config::Config, processor::flush_denormals};
 
 /// The audio that may wait for an output's callback, in seconds: more than any device's buffer.
 const PLAYBACK_SECONDS: usize = 2;

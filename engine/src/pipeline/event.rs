@@ -6,7 +6,11 @@ use crossbeam_channel::{Receiver, Sender};
 use serde::Serialize;
 
 use super::ChannelFault;
-use crate::{CHANNELS, FULL_FIR_MS, Model, learn::State};
+use crate::{
+    config::CHANNELS,
+    learn::State,
+    model::{FULL_FIR_MS, Model},
+};
 
 /// The events that are kept for a reader who is slow or absent. Older ones are dropped.
 const KEPT: usize = 256;

@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 
 use super::{Level, SourceStatus};
-use crate::{Config, Processor, Turn};
+use crate::{
+    config::Config,
+    processor::{Processor, Turn},
+};
 
 /// The time between readings, in milliseconds: a display's frame.
 const WINDOW_MS: usize = 50;

@@ -17,7 +17,10 @@ use super::{
     statistics::Load,
     threads::{POLL, Shared},
 };
-use crate::{Config, Turn, processor::flush_denormals};
+use crate::{
+    config::Config,
+    processor::{Turn, flush_denormals},
+};
 
 /// The most frames in a tap's block.
 const BLOCK_FRAMES: usize = 2048;

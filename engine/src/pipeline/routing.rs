@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::delay::DelayLine;
-use crate::{CHANNELS, Config};
+use crate::config::{CHANNELS, Config};
 
 const MAX_SOURCES: usize = *CHANNELS.end();
 /// The time in which a switch takes effect, in milliseconds: at once to the ear, but with no click.

@@ -2,7 +2,12 @@
 
 use std::io;
 
-use crate::{Config, ConfigError, Filter, FilterError, Layout, Prediction, learn::Learner, max_fir_taps};
+use crate::{
+    config::{Config, ConfigError},
+    learn::Learner,
+    model::{Filter, Prediction, max_fir_taps},
+    processor::{FilterError, Layout},
+};
 
 /// What a run starts from, if not from nothing.
 #[derive(Default)]

@@ -7,7 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use ringbuf::{HeapProd, traits::*};
 
 use super::{ring::Count, threads::Shared};
-use crate::{Config, Processor, Turn, sanitize};
+use crate::{
+    config::Config,
+    processor::{Processor, Turn, sanitize},
+};
 
 /// The most frames that are filtered at a time: few enough to stay in the cache.
 pub(super) const PIECE_FRAMES: usize = 256;

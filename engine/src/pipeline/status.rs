@@ -2,7 +2,11 @@
 
 use serde::Serialize;
 
-use crate::{Config, Direction, EchoPath, Model, learn::State};
+use crate::{
+    config::{Config, Direction},
+    learn::State,
+    model::{EchoPath, Model},
+};
 
 /// A run at one moment: all that a display or a script needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

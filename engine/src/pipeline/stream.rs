@@ -1,7 +1,12 @@
 //! A trainer and a processor in lockstep, for files and pipes.
 
 use super::{ChannelWatch, Event, Setup, SetupError, Status, Trainer, delay::LeadIn, meters::Meters};
-use crate::{Config, Filter, Processor, Turn, learn::State, processor::flush_denormals, sanitize};
+use crate::{
+    config::Config,
+    learn::State,
+    model::Filter,
+    processor::{Processor, Turn, flush_denormals, sanitize},
+};
 
 /// The most frames that are handled at a time: few enough to stay in the cache, and to hold one turn of a track.
 const PIECE_FRAMES: usize = 1024;

@@ -22,7 +22,7 @@ use super::{
     trainer::{FeedCounts, Publisher, Trainer},
     worker,
 };
-use crate::{Config, learn::State};
+use crate::{config::Config, learn::State};
 
 /// The callback times that may wait for the monitor: seconds' worth at the smallest buffers.
 const QUEUED_TIMES: usize = 8192;

@@ -16,7 +16,10 @@ use super::{
     layout::TICK,
     sanitize,
 };
-use crate::{Config, Delay, EchoPath, Filter, Fir, Prediction, model::budget};
+use crate::{
+    config::Config,
+    model::{Delay, EchoPath, Filter, Fir, Prediction, budget},
+};
 
 /// A prediction that seems older or newer than this, in seconds, comes from a trainer that counts other frames.
 const OLDEST_SECONDS: u64 = 8;

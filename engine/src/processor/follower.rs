@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Layout, Prepared, Unmixer, cleaner::Cleaner};
-use crate::Config;
+use crate::config::Config;
 
 /// The most frames of planar audio that are interleaved at a time: few enough to stay in the cache.
 const PIECE_FRAMES: usize = 256;

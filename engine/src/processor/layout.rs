@@ -7,7 +7,8 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex, num_complex::Complex
 
 use super::wiener::WienerModel;
 use crate::{
-    Config, Filter, Fir, TwoStage, max_fir_taps,
+    config::Config,
+    model::{Filter, Fir, TwoStage, max_fir_taps},
     numerics::simd::{Bins, LANES, TILE},
 };
 

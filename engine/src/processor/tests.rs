@@ -7,7 +7,10 @@ use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
 use super::*;
-use crate::{Config, Filter, Fir, SavedFilter, TwoStage, max_fir_taps, model::Spatial};
+use crate::{
+    config::Config,
+    model::{Filter, Fir, SavedFilter, Spatial, TwoStage, max_fir_taps},
+};
 
 /// Callback sizes that keep missing the convolver's own blocks.
 const ODD_BLOCKS: &[usize] = &[1, 7, 63, 341, 65, 2, 1021, 127];

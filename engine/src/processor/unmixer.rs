@@ -13,7 +13,7 @@ use super::{
     sanitize,
     wiener::Wiener,
 };
-use crate::Config;
+use crate::config::Config;
 
 /// The engine's audio path with no learner: it applies the filters that it is offered.
 ///

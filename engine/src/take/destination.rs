@@ -4,9 +4,10 @@ use std::{fmt, io};
 
 use super::{Findings, Spool};
 use crate::{
-    Config, Ducker, Turn, TurnFinder,
     bleed::{Bleed, TrackBleed},
+    config::Config,
     offline::{Recording, Sink},
+    processor::{Ducker, Turn, TurnFinder},
 };
 
 /// Where the result of [`Take::separate`](super::Take::separate) goes. An error from any method ends the run.

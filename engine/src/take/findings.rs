@@ -5,7 +5,7 @@ use std::io;
 use serde::Serialize;
 
 use super::{Microphone, devices::Device, span::clock, timeline::Timeline};
-use crate::{ChannelFault, align::Slip, echo::Echo, offline::Recording};
+use crate::{align::Slip, echo::Echo, offline::Recording, pipeline::ChannelFault};
 
 /// What was done to the inputs. Times are those of the whole take, whatever the span.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -3,7 +3,11 @@
 use std::io;
 
 use super::{BLOCK_FRAMES, Proceed, TakeError};
-use crate::{ConfigError, RATES, align::Track, offline::Recording};
+use crate::{
+    align::Track,
+    config::{ConfigError, RATES},
+    offline::Recording,
+};
 
 /// What one device recorded.
 pub struct Input<'a> {

@@ -38,10 +38,12 @@ pub use span::{Span, SpanError};
 
 pub use crate::offline::Spool;
 use crate::{
-    Config, ConfigError, SetupError, Turn,
     bleed::TrackBleed,
+    config::{Config, ConfigError},
     echo,
     offline::{self, Recording, SeparateError, Summary},
+    pipeline::SetupError,
+    processor::Turn,
 };
 use destination::{Finisher, Staged};
 use timeline::Timeline;

@@ -3,7 +3,7 @@
 use std::{env, io, path::PathBuf};
 
 use super::{Span, Spool, TakeError};
-use crate::{Config, Filter};
+use crate::{config::Config, model::Filter};
 
 /// Is asked, often and from any thread, whether a run may go on. An error ends the run, and is its result.
 pub type Proceed<'a> = &'a (dyn Fn() -> io::Result<()> + Sync);

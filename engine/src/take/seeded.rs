@@ -6,9 +6,11 @@ use nalgebra::DMatrix;
 
 use super::{Options, TakeError, destination::Staged, for_each_block, overlap::Overlap};
 use crate::{
-    Config, Event, Filter, Model, Setup, Status, Stream,
+    config::Config,
+    model::{Filter, Model},
     numerics::best_assignment,
     offline::{self, Recording, Sink, Summary},
+    pipeline::{Event, Setup, Status, Stream},
 };
 
 /// The share of the time that a fresh separation takes.

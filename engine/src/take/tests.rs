@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::*;
 use crate::{
-    Method,
+    config::Method,
     measure::{si_sdr, speech_like},
     offline::{Interleaved, Sink},
 };

@@ -4,10 +4,10 @@ use std::{io, ops::Range};
 
 use super::{BLOCK_FRAMES, Microphone, Span, SpanError, devices::Device, for_each_block};
 use crate::{
-    ChannelFault, ChannelWatch,
     align::{self, Channel, Spliced, Splices, Track},
     offline::Recording,
-    sanitize,
+    pipeline::{ChannelFault, ChannelWatch},
+    processor::sanitize,
 };
 
 pub struct Timeline<'a> {

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Instant};
 
 use super::joiner::Joiner;
 use crate::{
-    Input,
     devices::{Moment, Picker, arrivals::Arrivals},
+    pipeline::Input,
 };
 
 pub(super) struct Capture {

@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use watcher::Watcher;
 
 use super::{Device, DeviceError, Format, LinkReport};
-use crate::{Config, Input, Output};
+use crate::{
+    config::Config,
+    pipeline::{Input, Output},
+};
 
 /// How often the devices are looked at.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);

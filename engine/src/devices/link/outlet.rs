@@ -13,7 +13,7 @@ use super::{
     side::{Loan, Side},
 };
 use crate::{
-    Config, Output,
+    config::Config,
     devices::{
         Delay, DeviceError, Format, Moment,
         arrivals::Arrivals,
@@ -21,6 +21,7 @@ use crate::{
         playback::{Feed, Gauges, Path, Playback},
         stream::Callback,
     },
+    pipeline::Output,
 };
 
 /// The most that a sound server's cushion has in reserve, in seconds: a few of the scheduler's time slices.

@@ -12,8 +12,9 @@ use super::{
     side::Side,
 };
 use crate::{
-    Config, Input, Output,
+    config::Config,
     devices::{Delay, DeviceError, LinkReport, Moment, arrivals::Arrivals},
+    pipeline::{Input, Output},
 };
 
 pub(super) struct Watcher {

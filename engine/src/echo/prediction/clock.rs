@@ -6,9 +6,8 @@ use nalgebra::{Matrix2, Vector2};
 
 use super::{Shape, predictor::Trial, shape::BLOCK_HOPS};
 use crate::{
-    Delay,
     align::pair::Correlation,
-    model::budget::MAX_ECHO_DELAY_MS,
+    model::{Delay, budget::MAX_ECHO_DELAY_MS},
     numerics::{
         lanes::Phasors,
         spectrum::{Complex, LANES},

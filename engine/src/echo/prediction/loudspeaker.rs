@@ -9,7 +9,11 @@ use super::{
     clock::{Clock, JUMP_SECONDS},
     finder::{Finder, Found, HEARD_HOPS},
 };
-use crate::{Config, Delay, EchoPath, model::budget::MAX_ECHO_DELAY_MS, processor::fractional::REACH};
+use crate::{
+    config::Config,
+    model::{Delay, EchoPath, budget::MAX_ECHO_DELAY_MS},
+    processor::fractional::REACH,
+};
 
 /// The FIR starts this many hops before the echo's peak, which may be a reflection, and ring ahead of itself.
 const LEAD_HOPS: f64 = 0.5;

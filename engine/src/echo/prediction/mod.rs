@@ -26,7 +26,10 @@ use predictor::Predictor;
 use shape::{BLOCK_HOPS, Shape};
 use signals::Signals;
 
-use crate::{Config, Fir, Prediction, model::budget::prediction_hop};
+use crate::{
+    config::Config,
+    model::{Fir, Prediction, budget::prediction_hop},
+};
 
 /// Learns a [`Prediction`] as the sound comes. It is deterministic.
 pub(crate) struct Estimator {

@@ -8,8 +8,8 @@ use super::{
     spectra::{Spectra, level},
 };
 use crate::{
-    Config, Delay, EchoPath, Fir,
-    model::budget::MAX_ECHO_DELAY_MS,
+    config::Config,
+    model::{Delay, EchoPath, Fir, budget::MAX_ECHO_DELAY_MS},
     offline::{Recording, Sink, read_padded},
     processor::fractional::{Interpolator, REACH},
 };

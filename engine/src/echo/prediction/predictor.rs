@@ -6,7 +6,7 @@ use super::{
     shape::BLOCK_HOPS,
     spectra::{Powers, Spectra, level},
 };
-use crate::{Fir, numerics::lanes::Lanes};
+use crate::{model::Fir, numerics::lanes::Lanes};
 
 /// Inputs under this share of their usual power age what is known only in part, and under the next not at all.
 const ACTIVE: f32 = 0.03;

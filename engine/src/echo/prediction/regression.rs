@@ -9,7 +9,7 @@ use super::{
     spectra::{Powers, Spectra},
 };
 use crate::{
-    Fir,
+    model::Fir,
     numerics::{
         hermitian::{self, TINY},
         lanes::{Lanes, Phasors},

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::{
-    Config,
+    config::Config,
     model::budget::{echo_taps, prediction_hop, reverberation_taps},
     numerics::spectrum::LANES,
 };

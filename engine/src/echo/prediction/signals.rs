@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    Delay, Fir,
+    model::{Delay, Fir},
     numerics::spectrum::{self, Complex, Fft, fast_size},
     processor::fractional::Interpolator,
 };

@@ -6,9 +6,9 @@ use nalgebra::DVector;
 
 use super::{batch, block_variance::BlockVariance, online::Online};
 use crate::batch::{Algorithm, Ica, update::unit_rows};
+use crate::config::{Config, Orthogonalisation};
 use crate::learn::statistics::{cells::Cells, samples::without_outliers, segments::Segment};
 use crate::learn::unmixing::Unmixing;
-use crate::{Config, Orthogonalisation};
 
 /// The rules that `auto` runs beside the block-variance likelihood. They need neither pauses nor distinct spectra.
 pub const RIVALS: [Algorithm; 2] = [Algorithm::NaturalGradient, Algorithm::Kurtosis(Orthogonalisation::Symmetric)];
@@ -104,7 +104,7 @@ impl Estimator {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Method;
+    use crate::config::Method;
     use crate::learn::fixtures::mixers::{PANNED, RATE, index_of, mixed, noises, segments, voices};
 
     /// The performance index of each of the method's proposals, after 4 s of steps.

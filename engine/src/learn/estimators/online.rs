@@ -7,10 +7,10 @@ use nalgebra::{DMatrix, DVector};
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 
-use crate::Config;
 use crate::batch::iterate::LONGEST_MOVE;
 use crate::batch::sphering::Sphering;
 use crate::batch::update::{Moments, Update, gram_schmidt, row_dots, symmetric, unit_rows};
+use crate::config::Config;
 use crate::learn::statistics::{samples, segments::Segment};
 use crate::learn::unmixing::Unmixing;
 use crate::numerics::{kernels::TILE, table::Table};

@@ -6,9 +6,9 @@
 //! a line through a knot every few taps, which keeps it causal and makes its transforms short.
 
 use crate::{
-    Config, Filter, Fir, TwoStage,
+    config::Config,
     learn::statistics::layout::{BLOCK_LENGTHS, Layout},
-    max_fir_taps,
+    model::{Filter, Fir, TwoStage, max_fir_taps},
     numerics::{
         Matrices,
         spectrum::{self, Complex, Fft},

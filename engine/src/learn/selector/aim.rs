@@ -47,7 +47,7 @@ impl Aim {
 #[cfg(test)]
 mod tests {
     use crate::{
-        Config,
+        config::Config,
         learn::{
             fixtures::rooms::{RATE, geometry_of, in_turns},
             statistics::layout::Layout,

@@ -9,6 +9,7 @@ use nalgebra::{DMatrix, DVector};
 
 use super::{leader::Leader, permutation::Permutation};
 use crate::batch::update::{row_dots, unit_rows};
+use crate::config::{Config, Method};
 use crate::learn::statistics::{
     bleed::{Bleed, power_rise},
     cells::Cells,
@@ -16,7 +17,6 @@ use crate::learn::statistics::{
     segments::Segment,
 };
 use crate::learn::unmixing::{FAINTEST_SHARE, NOISE_SHARE, Unmixing};
-use crate::{Config, Method};
 
 /// The error above which a proposed row never replaces a microphone. A mixer gives about 0.003, and a room 0.3.
 const USABLE: f64 = 0.1;

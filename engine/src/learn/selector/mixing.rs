@@ -1,7 +1,7 @@
 //! Decides between a room and an instantaneous mixture.
 
+use crate::config::{Config, Method};
 use crate::learn::statistics::phase::{Evidence, FEWEST_FRAMES, Phase, SIGNIFICANT};
-use crate::{Config, Method};
 
 /// The sound that a stream's choice rests on, in seconds.
 pub const MEMORY_SECONDS: f32 = 6.0;

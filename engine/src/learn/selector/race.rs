@@ -4,11 +4,11 @@
 //! sum of the magnitudes in short frames falls, and if it adds noise or echoes, the sum rises.
 
 use crate::{
-    Fir,
     learn::statistics::{
         blocks::{Block, Framer},
         layout::Layout,
     },
+    model::Fir,
     numerics::{
         Matrices,
         spectrum::{self, vectorised},

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::change::{Change, ChangeDetector};
-use crate::Config;
+use crate::config::Config;
 use crate::learn::estimators::block_variance::BlockVariance;
 use crate::learn::statistics::{cells::Cells, history::History, segments::Segment};
 

@@ -107,7 +107,7 @@ impl Archive {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::Config;
+    use crate::config::Config;
 
     /// A block for each list of the classes that are heard in it.
     pub fn archive_of(heard: &[&[usize]]) -> Archive {

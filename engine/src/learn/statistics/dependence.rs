@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use nalgebra::DMatrix;
 
 use super::segments::Segment;
-use crate::Contrast;
 use crate::batch::contrast::standardised_variance;
 use crate::batch::update::{Moments, row_dots, scale_rows, unit_rows};
+use crate::config::Contrast;
 use crate::numerics::table::Table;
 
 /// An output below this share of the power holds rounding errors, whose distribution says nothing.

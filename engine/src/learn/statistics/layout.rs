@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use crate::{
-    Config,
+    config::Config,
     numerics::spectrum::{Complex, LANES, fast_size},
 };
 

@@ -4,15 +4,14 @@ use parking_lot::Mutex;
 
 use super::{Publisher, supervisor::guarded};
 use crate::{
-    Config,
+    config::Config,
     echo::prediction::Estimator,
     learn::State,
     pipeline::event::Events,
     processor::{
         cleaner::{Cleaner, Cleaners},
-        flush_denormals,
+        flush_denormals, sanitize,
     },
-    sanitize,
 };
 
 pub(super) struct Cleaning {

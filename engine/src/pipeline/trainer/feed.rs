@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ringbuf::{HeapCons, HeapProd, traits::*};
 
 use crate::{
-    CHANNELS, Config, MAX_PLAYBACK,
+    config::{CHANNELS, Config, MAX_PLAYBACK},
     pipeline::ring::{BACKLOG_SECONDS, Count, ring},
 };
 

@@ -16,7 +16,7 @@ pub(super) use publisher::Publisher;
 use supervisor::Supervisor;
 
 use super::{Event, Setup, SetupError, event::Events};
-use crate::{Config, Filter, Processor, learn::State};
+use crate::{config::Config, learn::State, model::Filter, processor::Processor};
 
 /// Learns from the microphones, and hands each filter to its [`Processor`]s, which never wait for it.
 ///

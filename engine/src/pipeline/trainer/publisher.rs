@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    Direction, EchoStatus, Event, Filter, FilterError, Layout, Model, Prediction, Prepared, Processor, Status,
-    pipeline::event::Events,
-    processor::{Slot, cleaner::Cleaners},
+    config::Direction,
+    model::{Filter, Model, Prediction},
+    pipeline::{EchoStatus, Event, Status, event::Events},
+    processor::{FilterError, Layout, Prepared, Processor, Slot, cleaner::Cleaners},
 };
 
 /// A learner's filter, and the input frame up to which it had listened.

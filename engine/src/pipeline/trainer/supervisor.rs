@@ -6,11 +6,11 @@ use std::{
 };
 
 use crate::{
-    Config, Direction, Event, FULL_FIR_MS, Filter, Layout,
+    config::{Config, Direction},
     learn::{self, Learner, State},
-    pipeline::event::Events,
-    processor::flush_denormals,
-    sanitize,
+    model::{FULL_FIR_MS, Filter},
+    pipeline::{Event, event::Events},
+    processor::{Layout, flush_denormals, sanitize},
 };
 
 /// How often a built-in learner is started afresh after a panic. One that keeps failing is left stopped.

@@ -4,7 +4,7 @@ use realfft::num_complex::Complex32;
 
 use super::history::History;
 use crate::{
-    Config,
+    config::Config,
     numerics::simd::{Bins, LANES, complex_dot},
     processor::layout::{Layout, Segment, Spectra, scatter},
 };

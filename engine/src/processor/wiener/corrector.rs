@@ -5,7 +5,7 @@ use super::{
     variances::Variances,
 };
 use crate::{
-    Config,
+    config::Config,
     model::Spatial,
     numerics::{lanes::Phasors, spectrum::vectorised},
 };

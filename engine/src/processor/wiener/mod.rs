@@ -18,7 +18,7 @@ mod variances;
 pub(crate) use self::{corrector::Corrector, model::WienerModel, settings::Settings};
 use super::layout::TICK;
 use crate::{
-    Config,
+    config::Config,
     model::Spatial,
     numerics::spectrum::{self, fast_size},
 };
