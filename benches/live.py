@@ -96,6 +96,7 @@ def main() -> None:
             statistics, channels = summary["statistics"], scene.mixture.shape[1]
             print(f"{name}, {channels} microphones at {scene.rate} Hz, {summary['seconds']:.0f} s")
             print(f"  learner: load {statistics['worker_load']:.0%}, {statistics['skipped_frames']} frames skipped")
+            print(f"  frames lost: {statistics['lost']}")
             quarters = [max(part) for part in np.array_split(memory, min(4, passes))]
             print(f"  memory: peak {peak:.1f} MB; by quarter {', '.join(f'{mb:.1f}' for mb in quarters)}", flush=True)
             outputs = first_pass(home, scene), soundfile.read(home / "out.wav")[0]
