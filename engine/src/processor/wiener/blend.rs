@@ -181,8 +181,9 @@ impl Blend {
             fir_error += leak.part * power;
         }
         let overlap = self.overlaps[number];
-        let wiener_error = own * per_power * others * OVERLAP_ERROR + (own + others) * (overlap * overlap * TALK_ERROR);
-        let wiener_error = wiener_error * settings.doubt(group).recip();
+        let doubt = settings.doubt(group);
+        let talk_error = overlap * overlap * TALK_ERROR / (1.0 + settings.talk_doubt * (doubt - 1.0));
+        let wiener_error = own * per_power * others * (OVERLAP_ERROR / doubt) + (own + others) * talk_error;
         let (difference, per_error) = (wiener - linear, (fir_error + wiener_error).recip());
         // A step of online EM, as large as the source's share of the error and of the power.
         let surprise = (difference.power() * per_error).min(MOST_SURPRISE) - 1.0;

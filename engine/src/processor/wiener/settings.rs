@@ -16,6 +16,8 @@ pub struct Settings {
     pub first_leak: f32,
     /// The frequency at which the doubt in the FIR has doubled.
     pub doubt_hz: f32,
+    /// The part of that doubt that holds while several talk at once. A short window is then no better than the FIR.
+    pub talk_doubt: f32,
 }
 
 impl Settings {
@@ -27,6 +29,7 @@ impl Settings {
         wide_share: 0.3,
         first_leak: 0.05,
         doubt_hz: 1000.0,
+        talk_doubt: 0.0,
     };
     pub const OFFLINE: Self = Self {
         window_ms: 128,
@@ -36,6 +39,7 @@ impl Settings {
         wide_share: 1.0,
         first_leak: 0.01,
         doubt_hz: 1800.0,
+        talk_doubt: 1.0,
     };
 
     /// How much less the FIR counts for in a group of bins than in the lowest. The higher the frequency, the greater the
