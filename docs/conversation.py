@@ -12,7 +12,10 @@ import soundfile
 
 HERE = Path(__file__).resolve().parent
 # Each voice's turns, in seconds.
-TURNS = {"ljspeech": [(0, 4.5), (9, 13), (17, 22)], "john": [(4.2, 9.3), (12, 17.5), (19.5, 20.5)]}
+TURNS: dict[str, list[tuple[float, float]]] = {
+    "ljspeech": [(0, 4.5), (9, 13), (17, 22)],
+    "john": [(4.2, 9.3), (12, 17.5), (19.5, 20.5)],
+}
 
 
 def main() -> None:
