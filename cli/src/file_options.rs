@@ -210,8 +210,7 @@ impl Written {
         for note in notes {
             page.text(format!("Note: {note}."));
         }
-        page.directions(&self.directions, &self.names);
-        page.tracks(comparison, &self.bleed, &self.names)?;
+        page.tracks(comparison, &self.bleed, &self.names)?.directions(&self.directions, &self.names);
         Ok(page)
     }
 }
