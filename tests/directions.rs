@@ -52,6 +52,7 @@ fn a_file_gives_what_the_name_does_however_it_was_saved_and_a_saved_filter_keeps
     for text in [
         "0.08 0 0\n-0.04 0.06928 0\n-0.04 -0.06928 0\n",
         "\u{feff}# the ring\r\n\r\n1.08\t2\t1\r\n0.96\t2.06928\t1\r\n0.96\t1.93072\t1",
+        "channel,Y (m),X (m),Z (m)\n1,0,0.08,0\n2,0.06928,-0.04,0\n3,-0.06928,-0.04,0\n",
         "name;x;y;z\nfront;0,08;0;0\nleft;-0,04;0,06928;0\nright;-0,04;-0,06928;0\n",
     ] {
         fs::write(folder.path("array.txt"), text).unwrap();

@@ -6,7 +6,12 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use unbraid::{Direction, Geometry, GeometryError};
 
-use crate::{console::Console, names::Names, report::Page, table::Table};
+use crate::{
+    console::Console,
+    names::Names,
+    report::Page,
+    table::{Column, Table},
+};
 
 /// The array of that name, or else the one in that file.
 pub fn geometry(text: &str) -> Result<Geometry, String> {
@@ -20,11 +25,16 @@ pub fn geometry(text: &str) -> Result<Geometry, String> {
 }
 
 fn read(path: &Path) -> Result<Geometry> {
-    let numbers = Table::read(path, None, &Console { quiet: true, json: false })?.matrix();
-    if numbers.ncols() != 3 {
-        bail!("each line needs x, y and z in metres, but has {} numbers", numbers.ncols());
-    }
-    Ok(Geometry::new(numbers.row_iter().map(|row| [0, 1, 2].map(|axis| row[axis] as f32)).collect())?)
+    let table = Table::read(path, None, &Console { quiet: true, json: false })?;
+    let named = |axis: &str| {
+        let is_it =
+            |column: &&Column| column.name.to_lowercase().split(|c: char| !c.is_alphabetic()).any(|w| w == axis);
+        table.columns.iter().filter(is_it).find_map(Column::numbers)
+    };
+    let by_name: Option<Vec<_>> = ["x", "y", "z"].into_iter().map(named).collect();
+    let axes = by_name.unwrap_or_else(|| table.columns.iter().filter_map(Column::numbers).collect());
+    let [x, y, z] = axes[..] else { bail!("each line needs x, y and z in metres, but has {} numbers", axes.len()) };
+    Ok(Geometry::new((0..table.rows()).map(|row| [x, y, z].map(|axis| axis[row] as f32)).collect())?)
 }
 
 /// The `sources` of `--json`: their number, or with a geometry, where each is.
