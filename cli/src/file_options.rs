@@ -96,7 +96,7 @@ impl FileOptions {
             return Err(wrong_call("--keep-names needs a track for each microphone; with --sources, give --names"));
         }
         let names = if self.keep_names {
-            Names::of_microphones(inputs, &picked[..config.channels])
+            names_of_microphones(inputs, &picked[..config.channels])
         } else {
             self.names.of(config.sources)?
         };
@@ -133,6 +133,21 @@ impl FileOptions {
             folder => folder.unwrap_or(Path::new(".")).into(),
         }
     }
+}
+
+/// The recorder's name for each `picked` channel of the inputs, or else its file's.
+fn names_of_microphones(inputs: &[&About], picked: &[(usize, usize)]) -> Names {
+    let name = |&(input, channel): &(usize, usize)| {
+        let About { path, broadcast, .. } = inputs[input];
+        let stem = if is_dash(path) { "stdin".into() } else { path.file_stem().unwrap_or_default().to_string_lossy() };
+        let of_file = |other: usize| inputs[other].path == *path;
+        let number = (0..input).filter(|&other| of_file(other)).map(|other| inputs[other].spec.channels).sum::<usize>()
+            + channel
+            + 1;
+        let is_alone = picked.iter().filter(|other| of_file(other.0)).count() == 1;
+        broadcast.track_name(channel).unwrap_or(if is_alone { stem.into() } else { format!("{stem}-{number}") })
+    };
+    Names::found(picked.iter().map(name))
 }
 
 fn amount(text: &str) -> Result<f64, &'static str> {

@@ -2,11 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{
-    audio::{About, is_dash},
-    console::plain,
-    exit::wrong_call,
-};
+use crate::{console::plain, exit::wrong_call};
 
 /// The most bytes of a name that go into a file's name, which leaves room for the rest within any file system's 255.
 const LONGEST_STEM: usize = 200;
@@ -42,21 +38,9 @@ impl NamesOption {
 pub struct Names(Vec<String>);
 
 impl Names {
-    /// The recorder's name for each `picked` channel of the inputs, or else its file's.
-    pub fn of_microphones(inputs: &[&About], picked: &[(usize, usize)]) -> Self {
-        let name = |&(input, channel): &(usize, usize)| {
-            let About { path, broadcast, .. } = inputs[input];
-            let stem =
-                if is_dash(path) { "stdin".into() } else { path.file_stem().unwrap_or_default().to_string_lossy() };
-            let of_file = |other: usize| inputs[other].path == *path;
-            let number =
-                (0..input).filter(|&other| of_file(other)).map(|other| inputs[other].spec.channels).sum::<usize>()
-                    + channel
-                    + 1;
-            let is_alone = picked.iter().filter(|other| of_file(other.0)).count() == 1;
-            broadcast.track_name(channel).unwrap_or(if is_alone { stem.into() } else { format!("{stem}-{number}") })
-        };
-        Self(distinct(picked.iter().map(name)))
+    /// These names, made [`distinct`].
+    pub fn found(names: impl IntoIterator<Item = String>) -> Self {
+        Self(distinct(names))
     }
 
     /// Empty if the tracks have only their numbers.

@@ -65,6 +65,7 @@ mod numerics;
 pub mod offline;
 mod pipeline;
 mod processor;
+mod recording;
 mod resample;
 pub mod take;
 

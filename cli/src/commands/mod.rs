@@ -21,7 +21,7 @@ pub enum Command {
     Demo(demo::Args),
     Stream(stream::Args),
     Separate(separate::Args),
-    Live(Box<live::Args>),
+    Live(Box<crate::live::Args>),
     Devices(devices::Args),
     Ica(Box<ica::Args>),
     Mix(mix::Args),

@@ -13,7 +13,7 @@ use unbraid::{
 };
 
 use super::{
-    Memory, VirtualMicrophones,
+    Args, Memory, VirtualMicrophones,
     display::{Action, Display},
     drain::Drain,
     recorder::{Files, Recorder},
@@ -21,7 +21,6 @@ use super::{
 };
 use crate::{
     audio::{Keep, Labels, Output, Spec},
-    commands::live::Args,
     console::{Console, plain, quoted},
     device_options::with_remedy,
     exit::{interrupted, is_closed_pipe},

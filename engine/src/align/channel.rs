@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Track;
-use crate::offline::Recording;
+use crate::recording::Recording;
 
 /// One channel of a [`Track`], as a mono recording.
 #[derive(Clone, Copy)]

@@ -8,6 +8,7 @@
 
 mod channel;
 mod drift;
+pub(crate) mod echoes;
 mod follow;
 mod onsets;
 pub(crate) mod pair;
@@ -26,7 +27,7 @@ pub use retimed::Retimed;
 pub use slips::{find_slips, find_steps};
 pub use spliced::{Slip, Spliced, Splices};
 
-use crate::{echo, offline::Recording};
+use crate::recording::Recording;
 
 /// The largest difference between two clocks that is found, in parts per million.
 pub const MAX_DRIFT_PPM: f64 = 500.0;
@@ -141,7 +142,7 @@ fn is_echo(reference: &Retimed, track: Track, timing: Timing) -> io::Result<bool
     let mut tracks = [(reference.track, reference.timing), (track, timing)]
         .map(|(track, timing)| Retimed::new(track, reference.rate, timing));
     tracks.rotate_left(usize::from(lag_seconds < 0.0));
-    Ok(echo::DELAYS_SECONDS.contains(&lag_seconds.abs()) && echo::is_one_way(&pair::Pair::of(tracks), 0)?)
+    Ok(echoes::DELAYS_SECONDS.contains(&lag_seconds.abs()) && echoes::is_one_way(&pair::Pair::of(tracks), 0)?)
 }
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::{f64::consts::PI, io, ops::Range};
 use super::{Timing, Track};
 use crate::{
     numerics::spectrum::{LANES, dot},
-    offline::Recording,
     processor::sanitize,
+    recording::Recording,
 };
 
 /// The least length of the windowed sinc, in frames at the lower of the two rates. It keeps the error under -90 dB up

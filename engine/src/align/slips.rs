@@ -5,11 +5,10 @@ use std::io;
 use rayon::prelude::*;
 
 use super::{
-    ACOUSTIC_SECONDS, Channel, Retimed, Slip, Spliced, Splices, Timing, Track,
+    ACOUSTIC_SECONDS, Channel, Retimed, Slip, Spliced, Splices, Timing, Track, echoes,
     follow::{Clocks, Jump, follow},
     refine,
 };
-use crate::echo;
 
 /// The splices that keep the tracks of separate devices in step where one of them paused or dropped frames.
 ///
@@ -22,7 +21,7 @@ pub fn find_slips(tracks: &[Track], starts: &[Option<isize>]) -> io::Result<Vec<
         // A microphone too far from the first to hear the same talkers may be near another.
         for other in (0..index).filter(|&other| starts[other].is_some()) {
             let [reference, placed] = [other, index].map(|at| Spliced { track: tracks[at], splices: &all[at] });
-            if !echo::among(&[reference.as_track(), placed.as_track()])?.is_empty() {
+            if !echoes::among(&[reference.as_track(), placed.as_track()])?.is_empty() {
                 continue;
             }
             let expected = -all[index].start;

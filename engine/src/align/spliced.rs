@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Track;
-use crate::offline::Recording;
+use crate::recording::Recording;
 
 /// The sound fades out before a splice and in after it for this long, in seconds, so that it does not click.
 const FADE_SECONDS: f32 = 1e-3;

@@ -3,7 +3,7 @@ use std::f64::consts::TAU;
 use super::*;
 use crate::{
     measure::{Room, Scene, speech_like},
-    offline::Interleaved,
+    recording::Interleaved,
 };
 
 const RATE: u32 = 16_000;

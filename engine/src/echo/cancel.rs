@@ -3,13 +3,13 @@
 use std::{io, ops::Range};
 
 use super::{
-    DELAYS_SECONDS, Echo,
+    Echo,
     path::{Path, Source},
 };
 use crate::{
-    align::{Channel, Retimed, Timing, Track, pair::Pair},
-    offline::Sink,
+    align::{Channel, Retimed, Timing, Track, echoes::DELAYS_SECONDS, pair::Pair},
     processor::sanitize,
+    recording::Sink,
 };
 
 /// The length of a stretch, in seconds.

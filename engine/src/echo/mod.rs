@@ -6,30 +6,15 @@
 //! it came from and subtracts it. Separation then deals with any other bleed.
 
 mod cancel;
-mod detect;
 mod path;
 pub(crate) mod prediction;
 
 use std::io;
 
 pub use cancel::remove;
-pub(crate) use detect::{among, is_one_way};
 
-use crate::align::{Channel, Track};
-
-/// The delays that count as an echo, in seconds. Less may be the sound's own way across a hall.
-pub(crate) const DELAYS_SECONDS: std::ops::Range<f64> = 0.05..0.8;
-
-/// The sound of one channel, heard later in another. Channels count from 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Echo {
-    /// The channel that has the sound itself.
-    pub from: usize,
-    /// The channel that holds the echo.
-    pub to: usize,
-    /// The usual delay.
-    pub delay_frames: usize,
-}
+pub use crate::align::echoes::Echo;
+use crate::align::{Channel, Track, echoes::among};
 
 /// The echoes among the channels of a recording.
 pub fn find(track: Track) -> io::Result<Vec<Echo>> {

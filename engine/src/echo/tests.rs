@@ -3,7 +3,7 @@ use crate::{
     align::{Timing, find_timings},
     measure::{Room, Scene, speech_like},
     numerics::convolve,
-    offline::Interleaved,
+    recording::Interleaved,
 };
 
 const RATE: u32 = 8000;

@@ -11,63 +11,18 @@ use std::{env, io, path::Path};
 
 pub use spool::Spool;
 
+pub use crate::recording::{Interleaved, Recording, Sink};
 use crate::{
     config::{Config, ConfigError, Direction, Method},
     learn::{selector::mixing::Mixing, statistics::phase::Phase},
     model::{Filter, Model},
     pipeline::EchoStatus,
-    processor::{Ducker, sanitize},
+    processor::Ducker,
+    recording::read_padded,
 };
 
 /// The most frames of analysis, spread over the recording, on which `auto` chooses between gains and FIR filters.
 const SURVEYED: usize = 600;
-
-/// A finished recording that can be read in any order, any number of times.
-pub trait Recording: Sync {
-    /// Its length.
-    fn frames(&self) -> usize;
-
-    /// Fills `interleaved` with whole frames from `start` on. Nothing past the end is asked for.
-    fn read(&self, start: usize, interleaved: &mut [f32]) -> io::Result<()>;
-}
-
-/// A recording in memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Interleaved<'a> {
-    /// Whole frames.
-    pub samples: &'a [f32],
-    /// Samples per frame.
-    pub channels: usize,
-}
-
-impl Recording for Interleaved<'_> {
-    fn frames(&self) -> usize {
-        self.samples.len() / self.channels
-    }
-
-    fn read(&self, start: usize, interleaved: &mut [f32]) -> io::Result<()> {
-        interleaved.copy_from_slice(&self.samples[start * self.channels..][..interleaved.len()]);
-        Ok(())
-    }
-}
-
-/// Where the result of [`separate`] goes. An error from either method ends the run.
-pub trait Sink {
-    /// Takes the next interleaved frames of the sources.
-    fn write(&mut self, interleaved: &[f32]) -> io::Result<()>;
-
-    /// Hears how much of the work is done, from 0 to 1.
-    fn progress(&mut self, _done: f64) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Sink for Vec<f32> {
-    fn write(&mut self, interleaved: &[f32]) -> io::Result<()> {
-        self.extend_from_slice(interleaved);
-        Ok(())
-    }
-}
 
 /// What [`separate`] found.
 #[derive(Clone, Debug, Default)]
@@ -153,23 +108,6 @@ fn is_room(config: &Config, recording: &dyn Recording) -> io::Result<bool> {
         phase.observe(&read_padded(recording, config.channels, start as isize, phase.frames())?);
     }
     Ok(Mixing::of(&phase) != Some(Mixing::Instantaneous))
-}
-
-/// `frames` interleaved, finite frames from `start` on, with silence before and after the recording.
-pub(crate) fn read_padded(
-    recording: &dyn Recording,
-    channels: usize,
-    start: isize,
-    frames: usize,
-) -> io::Result<Vec<f32>> {
-    let mut samples = vec![0.0; frames * channels];
-    let [first, end] = [start, start + frames as isize].map(|frame| frame.clamp(0, recording.frames() as isize));
-    if first < end {
-        let inside = (first - start) as usize * channels..(end - start) as usize * channels;
-        recording.read(first as usize, &mut samples[inside])?;
-    }
-    sanitize(&mut samples);
-    Ok(samples)
 }
 
 /// Applies [`Config::duck`] on the way to a sink.

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     config::Config,
     model::{Delay, EchoPath, Fir, budget::MAX_ECHO_DELAY_MS},
-    offline::{Recording, Sink, read_padded},
     processor::fractional::{Interpolator, REACH},
+    recording::{Recording, Sink, read_padded},
 };
 
 /// The playback is read this many hops early, so that an echo may even come a little ahead of it.

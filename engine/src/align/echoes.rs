@@ -2,8 +2,7 @@
 
 use std::io;
 
-use super::{DELAYS_SECONDS, Echo};
-use crate::align::{
+use super::{
     Retimed, Timing, Track,
     pair::{Correlation, Pair, Peak},
     probes::{Whitener, window},
@@ -19,6 +18,20 @@ const CLEAR: f32 = 8.0;
 const SPREAD_SECONDS: f64 = 0.06;
 /// An echo shows in at least this many probes.
 const LEAST_PROBES: usize = 3;
+
+/// The delays that count as an echo, in seconds. Less may be the sound's own way across a hall.
+pub(crate) const DELAYS_SECONDS: std::ops::Range<f64> = 0.05..0.8;
+
+/// The sound of one channel, heard later in another. Channels count from 0.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Echo {
+    /// The channel that has the sound itself.
+    pub from: usize,
+    /// The channel that holds the echo.
+    pub to: usize,
+    /// The usual delay.
+    pub delay_frames: usize,
+}
 
 /// The echoes among tracks of one rate, each of which is the sum of its channels.
 pub fn among(tracks: &[Track]) -> io::Result<Vec<Echo>> {
