@@ -15,6 +15,9 @@ use crate::numerics::{Matrices, spectrum::Complex};
 const SPARE_SPAN: f32 = 0.25;
 /// The band, in Hz, whose covariance is brought up to date however narrow a pass is.
 const LEAST_RENEWED_HZ: f32 = 4000.0;
+/// The rumble that the covariance is given. Short frames leak a voice into that band and blocks do not, so where it is
+/// empty, the natural-gradient steps would be far too long there, and diverge.
+const RUMBLE: f32 = 0.005;
 
 pub struct Demixing {
     layout: Layout,
@@ -34,14 +37,14 @@ impl Demixing {
             1 => Separation { rows: Matrices::selection(&references, layout.channels, layout.bins()), references },
             _ => iva::fit(layout, &blocks, &talkers, &references),
         };
-        let covariance = blocks::covariance(layout.bins(), blocks.iter().map(|&block| (block, 1.0)));
+        let covariance = covariance(layout, layout.bins(), &company);
         Self { layout, company, separation, covariance }
     }
 
     /// Goes on to the later blocks of a `company` of the same talkers. Steps will be taken up to `top_hz`.
     pub fn follow(&mut self, company: Company, top_hz: f32) {
         let bins = self.layout.below(top_hz.max(LEAST_RENEWED_HZ)).bins();
-        let covariance = blocks::covariance(bins, company.blocks().into_iter().map(|block| (block, 1.0)));
+        let covariance = covariance(self.layout, bins, &company);
         self.covariance.set_low(&covariance.low(bins - 1));
         self.company = company;
     }
@@ -95,6 +98,11 @@ impl Demixing {
         }
         (whole, unmixed)
     }
+}
+
+fn covariance(layout: Layout, bins: usize, company: &Company) -> Matrices {
+    let blocks = company.blocks().into_iter().map(|block| (block, 1.0));
+    blocks::floored(blocks::covariance(bins, blocks), layout, 0.0, RUMBLE)
 }
 
 /// Replaces the lowest bins of `whole`. One fades into the other, so that the filter does not ring at the border.

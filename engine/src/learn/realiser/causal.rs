@@ -7,7 +7,7 @@
 
 use crate::{
     config::Config,
-    learn::statistics::layout::{BLOCK_LENGTHS, Layout},
+    learn::statistics::{blocks::floored, layout::Layout},
     model::{Filter, Fir, TwoStage, max_fir_taps},
     numerics::{
         Matrices,
@@ -19,11 +19,10 @@ use crate::{
 const KNOT_HZ: f32 = 8000.0;
 /// The share by which the covariance is loaded, so that the fit does not lean on what a few seconds happened to lack.
 const LOADING: f32 = 1e-4;
-/// The power that is added to each bin, as a share of a channel's mean: everywhere, and in the rumble below so many Hz.
+/// The power that is added to each bin, as a share of a channel's mean: everywhere, and in the rumble.
 /// Otherwise the patch is free to have a huge gain in a band that was empty, and a bump or a plosive would roar.
 const FLOOR: f32 = 1e-5;
 const RUMBLE: f32 = 0.1;
-const RUMBLE_HZ: f32 = 50.0;
 /// The bins over which the preconditioner is smoothed: it should ring for less than the FIR's length.
 const PRECONDITIONER_REACH: usize = 2;
 /// A fit ends when its steps take less than this share of the output's power off the error, or after so many steps.
@@ -86,7 +85,7 @@ impl Causal {
 
     /// The fit to the `rows` of `whole`, a filter over all of a block's bins, for a signal of this `covariance`.
     pub fn fit(&mut self, whole: &Matrices, rows: &[usize], covariance: Matrices) -> Fir {
-        let (bins, covariance) = (covariance.bins, self.floored(covariance.loaded(LOADING)));
+        let (bins, covariance) = (covariance.bins, floored(covariance.loaded(LOADING), self.layout, FLOOR, RUMBLE));
         let gram = self.folded(&covariance, |spline| spline.norm_sqr().into());
         let inverse = gram.clone().smoothed(PRECONDITIONER_REACH).inverse();
         let filter = whole.low(bins);
@@ -118,18 +117,6 @@ impl Causal {
             }
         }
         fir
-    }
-
-    fn floored(&self, mut covariance: Matrices) -> Matrices {
-        let corner = RUMBLE_HZ / self.layout.bin_hz * BLOCK_LENGTHS as f32;
-        for channel in 0..covariance.rows {
-            let powers = covariance.entry_mut(channel, channel);
-            let mean = powers.iter().map(|power| power.re).sum::<f32>() / powers.len() as f32;
-            for (bin, power) in powers.iter_mut().enumerate() {
-                power.re += mean * (FLOOR + RUMBLE / (1.0 + (bin as f32 / corner).powi(4)));
-            }
-        }
-        covariance
     }
 
     /// `spectra` as the knots see them: times a function of the spline's spectrum, and with the first alias added.

@@ -3,7 +3,7 @@
 //! A block carries its own margins, so any filter can be applied to it alone, by one product of spectra. The middle
 //! second of the result is then read in short frames. Blocks need not follow on from each other.
 
-use super::layout::{FRAMES, Layout, MARGIN_HALVES};
+use super::layout::{BLOCK_LENGTHS, FRAMES, Layout, MARGIN_HALVES};
 use crate::numerics::{
     Matrices, TILE_BINS,
     spectrum::{self, Complex, Fft, vectorised},
@@ -63,6 +63,20 @@ pub fn covariance<'a>(bins: usize, blocks: impl Iterator<Item = (&'a Block, f32)
         }
         sum.mirror();
         covariance.set_from(start, &sum);
+    }
+    covariance
+}
+
+/// `covariance` with noise on each channel, as shares of its mean power: `white` everywhere, and `rumble` below a voice.
+pub fn floored(mut covariance: Matrices, layout: Layout, white: f32, rumble: f32) -> Matrices {
+    const RUMBLE_HZ: f32 = 50.0;
+    let corner = RUMBLE_HZ / layout.bin_hz * BLOCK_LENGTHS as f32;
+    for channel in 0..covariance.rows {
+        let powers = covariance.entry_mut(channel, channel);
+        let mean = powers.iter().map(|power| power.re).sum::<f32>() / powers.len() as f32;
+        for (bin, power) in powers.iter_mut().enumerate() {
+            power.re += mean * (white + rumble / (1.0 + (bin as f32 / corner).powi(4)));
+        }
     }
     covariance
 }
