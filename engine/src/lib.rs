@@ -66,7 +66,6 @@ pub mod offline;
 mod pipeline;
 mod processor;
 mod recording;
-mod resample;
 pub mod take;
 
 pub use config::{

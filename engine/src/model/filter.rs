@@ -5,7 +5,7 @@ use std::fmt;
 use nalgebra::DMatrix;
 use serde::Serialize;
 
-use super::{Cleaned, Fir, Prediction, Spatial};
+use super::{Cleaned, Fir, Prediction, Spatial, all_finite};
 
 /// An unmixing filter, with a row per source and a column per microphone.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +95,7 @@ impl Filter {
 
     /// Whether more talkers have been heard than there are tracks, so that some must share one.
     pub fn has_more_talkers_than_tracks(&self) -> bool {
-        matches!(self.unmixing(), Self::TwoStage(stages) if stages.spatial.has_more_talkers_than_tracks())
+        matches!(self.unmixing(), Self::TwoStage(stages) if stages.spatial.is_crowded)
     }
 
     /// The filter whose output k is this one's output `order[k]`.
@@ -113,11 +113,10 @@ impl Filter {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        let all_finite = |values: &[f32]| values.iter().fold(true, |finite, value| finite & value.is_finite());
         match self {
             Self::Gains(gains) => all_finite(gains.as_slice()),
-            Self::Fir(fir) => all_finite(fir.coefficients()),
-            Self::TwoStage(stages) => all_finite(stages.fir.coefficients()) && stages.spatial.is_finite(),
+            Self::Fir(fir) => fir.is_finite(),
+            Self::TwoStage(stages) => stages.fir.is_finite() && stages.spatial.is_finite(),
             Self::Cleaned(cleaned) => cleaned.prediction.is_finite() && cleaned.unmixing.is_finite(),
         }
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::all_finite;
+
 /// A matrix of FIR filters of one length: y_k\[n\] = Σ_m Σ_t h_km\[t\] x_m\[n − t\].
 #[derive(Clone, Debug)]
 pub struct Fir {
@@ -50,6 +52,15 @@ impl Fir {
         &mut Arc::make_mut(&mut self.coefficients)[(source * self.channels + channel) * self.taps..][..self.taps]
     }
 
+    /// Each source with each channel, in the order of the coefficients.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        entries(self.sources, self.channels)
+    }
+
+    pub(crate) fn is_finite(&self) -> bool {
+        all_finite(&self.coefficients)
+    }
+
     /// The filter whose output k is this one's output `order[k]`, or silence if there is no such output.
     pub(crate) fn reordered(&self, order: &[usize]) -> Self {
         if order.iter().copied().eq(0..self.sources) {
@@ -66,8 +77,7 @@ impl Fir {
     /// The same filter, `frames` later.
     pub(super) fn delayed(&self, frames: usize) -> Self {
         let mut fir = Self::zeros(self.sources, self.channels, self.taps + frames);
-        for entry in 0..self.sources * self.channels {
-            let (source, channel) = (entry / self.channels, entry % self.channels);
+        for (source, channel) in self.entries() {
             fir.response_mut(source, channel)[frames..].copy_from_slice(self.response(source, channel));
         }
         fir
@@ -76,4 +86,9 @@ impl Fir {
     pub(super) fn coefficients(&self) -> &[f32] {
         &self.coefficients
     }
+}
+
+/// Each row and column of a matrix, row by row.
+pub(super) fn entries(sources: usize, channels: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..sources).flat_map(move |source| (0..channels).map(move |channel| (source, channel)))
 }

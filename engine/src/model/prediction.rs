@@ -35,8 +35,7 @@ impl Delay {
 
 impl Prediction {
     pub fn is_finite(&self) -> bool {
-        let firs = self.echo.iter().map(|path| &path.fir).chain(&self.reverberation);
-        firs.flat_map(Fir::coefficients).all(|tap| tap.is_finite())
+        self.echo.iter().map(|path| &path.fir).chain(&self.reverberation).all(Fir::is_finite)
     }
 
     /// Whether a run with these settings has the channels and the room for it.
@@ -54,7 +53,7 @@ impl Prediction {
         let Some(late) = &self.reverberation else { return unmixing };
         let (sources, channels) = (unmixing.sources(), unmixing.channels());
         let mut folded = Fir::zeros(sources, channels, unmixing.taps() + late.taps() - 1);
-        for (source, channel) in (0..sources).flat_map(|source| (0..channels).map(move |channel| (source, channel))) {
+        for (source, channel) in unmixing.entries() {
             let response = folded.response_mut(source, channel);
             response[..unmixing.taps()].copy_from_slice(unmixing.response(source, channel));
             for between in 0..channels {

@@ -1,5 +1,6 @@
 //! Where each talker is heard from: what the Wiener stage runs on, and what learning resumes from.
 
+use super::all_finite;
 use crate::numerics::{
     Covariances,
     lanes::{self, Lanes},
@@ -80,15 +81,12 @@ impl Spatial {
     }
 
     pub fn is_finite(&self) -> bool {
-        let finite = |values: &[f32]| values.iter().fold(true, |finite, value| finite & value.is_finite());
         let is_sound = |talker: &Talker| {
-            finite(lanes::flat(&talker.covariance.values)) && finite(&talker.powers) && talker.frames.is_finite()
+            all_finite(lanes::flat(&talker.covariance.values))
+                && all_finite(&talker.powers)
+                && talker.frames.is_finite()
         };
-        finite(&self.balance) && finite(lanes::flat(&self.noise.values)) && self.talkers.iter().all(is_sound)
-    }
-
-    pub fn has_more_talkers_than_tracks(&self) -> bool {
-        self.is_crowded
+        all_finite(&self.balance) && all_finite(lanes::flat(&self.noise.values)) && self.talkers.iter().all(is_sound)
     }
 
     /// The model whose track k is this one's track `order[k]`.

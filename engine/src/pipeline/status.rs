@@ -68,8 +68,8 @@ pub struct EchoStatus {
 impl EchoStatus {
     pub(crate) fn of(path: &EchoPath, rate: u32) -> Self {
         let (fir, mut peak) = (&path.fir, (0, 0.0));
-        for entry in 0..fir.sources() * fir.channels() {
-            let taps = fir.response(entry / fir.channels(), entry % fir.channels()).iter().map(|tap| tap.abs());
+        for (microphone, playback) in fir.entries() {
+            let taps = fir.response(microphone, playback).iter().map(|tap| tap.abs());
             peak = taps.enumerate().fold(peak, |peak, tap| if tap.1 > peak.1 { tap } else { peak });
         }
         let delay_ms = (path.delay.frames + peak.0 as f64) * 1000.0 / f64::from(rate);

@@ -114,7 +114,7 @@ fn later(path: &EchoPath, frames: usize) -> EchoPath {
     }
     // The taps are shifted by `delay`, which may be negative, so they are read from further on.
     let (interpolator, ahead) = (Interpolator::new(), frames + REACH);
-    for (output, input) in (0..fir.sources()).flat_map(|output| (0..path.fir.channels()).map(move |k| (output, k))) {
+    for (output, input) in fir.entries() {
         let padded = [&[0.0; 2 * REACH], path.fir.response(output, input), &vec![0.0; ahead]].concat();
         for (index, tap) in fir.response_mut(output, input).iter_mut().enumerate() {
             *tap = interpolator.delayed(&padded[..=2 * REACH + index + ahead], delay + ahead as f64);

@@ -137,6 +137,5 @@ fn realise<'a>(shape: &Shape, coefficients: impl Iterator<Item = &'a [Complex]>)
             }
         }
     }
-    let is_finite = |entry| spectrum::sum(fir.response(entry / shape.inputs, entry % shape.inputs)).is_finite();
-    (0..shape.outputs * shape.inputs).all(is_finite).then_some(fir)
+    fir.entries().all(|(output, input)| spectrum::sum(fir.response(output, input)).is_finite()).then_some(fir)
 }

@@ -84,8 +84,8 @@ impl Signals {
             (*fft.forward()).clone_into(spectrum);
         };
         let mut responses = vec![Vec::new(); fir.sources() * fir.channels()];
-        for (entry, response) in responses.iter_mut().enumerate() {
-            transform(&mut fft, fir.response(entry / fir.channels(), entry % fir.channels()), response);
+        for ((output, input), response) in fir.entries().zip(&mut responses) {
+            transform(&mut fft, fir.response(output, input), response);
         }
         let mut spectra = vec![Vec::new(); fir.channels()];
         for start in (0..frames).step_by(size - taps) {

@@ -66,7 +66,7 @@ fn resampled(
         kernel.clear();
         kernel.extend(near.clone().map(weight));
         let passed = f32::from(tap == to) - if near.contains(&from) { weight(from) } else { 0.0 };
-        for (track, channel) in (0..fir.sources()).flat_map(|track| (0..fir.channels()).map(move |c| (track, c))) {
+        for (track, channel) in fir.entries() {
             let sum: f32 = fir.response(track, channel)[near.clone()].iter().zip(&kernel).map(|(h, w)| h * w).sum();
             result.response_mut(track, channel)[tap] =
                 sum + if reference(track) == Some(channel) { passed } else { 0.0 };
