@@ -59,11 +59,22 @@ pub(crate) fn read_padded(
     frames: usize,
 ) -> io::Result<Vec<f32>> {
     let mut samples = vec![0.0; frames * channels];
-    let [first, end] = [start, start + frames as isize].map(|frame| frame.clamp(0, recording.frames() as isize));
-    if first < end {
-        let inside = (first - start) as usize * channels..(end - start) as usize * channels;
-        recording.read(first as usize, &mut samples[inside])?;
-    }
+    read_inside(recording, channels, start, &mut samples)?;
     sanitize(&mut samples);
     Ok(samples)
+}
+
+/// Reads the frames from `start` on that the recording has, and leaves the rest of `interleaved` as it is.
+pub(crate) fn read_inside(
+    recording: &dyn Recording,
+    channels: usize,
+    start: isize,
+    interleaved: &mut [f32],
+) -> io::Result<()> {
+    let inside = start.max(0)..(start + (interleaved.len() / channels) as isize).min(recording.frames() as isize);
+    if inside.is_empty() {
+        return Ok(());
+    }
+    let part = &mut interleaved[(inside.start - start) as usize * channels..][..inside.len() * channels];
+    recording.read(inside.start as usize, part)
 }

@@ -19,8 +19,6 @@ mod spliced;
 
 use std::io;
 
-use serde::Serialize;
-
 pub use channel::Channel;
 pub use onsets::Onsets;
 pub use retimed::Retimed;
@@ -46,7 +44,7 @@ pub struct Track<'a> {
 }
 
 /// Where a track lies on the common timeline. The default is in step with it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Timing {
     /// The timeline's frame at which the track starts.
     pub start: isize,

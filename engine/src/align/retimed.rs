@@ -6,7 +6,7 @@ use super::{Timing, Track};
 use crate::{
     numerics::spectrum::{LANES, dot},
     processor::sanitize,
-    recording::Recording,
+    recording::{Recording, read_inside, read_padded},
 };
 
 /// The least length of the windowed sinc, in frames at the lower of the two rates. It keeps the error under -90 dB up
@@ -50,23 +50,27 @@ impl<'a> Retimed<'a> {
     }
 
     /// The sum of the channels.
-    pub(crate) fn mono(&self, start: isize, frames: usize) -> io::Result<Vec<f32>> {
+    pub(super) fn mono(&self, start: isize, frames: usize) -> io::Result<Vec<f32>> {
         let mut interleaved = vec![0.0; frames * self.track.channels];
         self.read_from(start, &mut interleaved)?;
         sanitize(&mut interleaved);
-        Ok(interleaved.chunks_exact(self.track.channels).map(|frame| frame.iter().sum()).collect())
+        Ok(match self.track.channels {
+            1 => interleaved,
+            channels => interleaved.chunks_exact(channels).map(|frame| frame.iter().sum()).collect(),
+        })
     }
 
     fn read_from(&self, start: isize, interleaved: &mut [f32]) -> io::Result<()> {
+        let Track { recording, channels, .. } = self.track;
         if !self.resamples() {
-            return self.read_track(start - self.timing.start, interleaved);
+            interleaved.fill(0.0);
+            return read_inside(recording, channels, start - self.timing.start, interleaved);
         }
-        let (channels, taps) = (self.track.channels, self.sinc.len() / (PHASES + 1));
+        let taps = self.sinc.len() / (PHASES + 1);
         let position = |frame: usize| (start + frame as isize - self.timing.start) as f64 * self.step;
         let first = position(0).floor();
-        let mut around = vec![0.0; ((position(interleaved.len() / channels) - first) as usize + taps) * channels];
-        self.read_track(first as isize + 1 - taps as isize / 2, &mut around)?;
-        sanitize(&mut around);
+        let frames = (position(interleaved.len() / channels) - first) as usize + taps;
+        let around = read_padded(recording, channels, first as isize + 1 - taps as isize / 2, frames)?;
         for channel in 0..channels {
             let samples: Vec<f32> = around[channel..].iter().step_by(channels).copied().collect();
             for (frame, result) in interleaved.chunks_exact_mut(channels).enumerate() {
@@ -78,18 +82,6 @@ impl<'a> Retimed<'a> {
             }
         }
         Ok(())
-    }
-
-    fn read_track(&self, start: isize, interleaved: &mut [f32]) -> io::Result<()> {
-        let channels = self.track.channels;
-        let end = start + (interleaved.len() / channels) as isize;
-        let inside = start.max(0)..end.min(self.track.recording.frames() as isize);
-        interleaved.fill(0.0);
-        if inside.is_empty() {
-            return Ok(());
-        }
-        let part = &mut interleaved[(inside.start - start) as usize * channels..][..inside.len() * channels];
-        self.track.recording.read(inside.start as usize, part)
     }
 }
 

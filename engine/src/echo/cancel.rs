@@ -7,9 +7,8 @@ use super::{
     path::{Path, Source},
 };
 use crate::{
-    align::{Channel, Retimed, Timing, Track, echoes::DELAYS_SECONDS, pair::Pair},
-    processor::sanitize,
-    recording::Sink,
+    align::{Channel, Track, echoes::DELAYS_SECONDS, pair::Pair},
+    recording::{Sink, read_padded},
 };
 
 /// The length of a stretch, in seconds.
@@ -47,9 +46,8 @@ pub fn remove(track: Track, echoes: &[Echo], sink: &mut dyn Sink) -> io::Result<
             cleaned.push((canceller.to, canceller.clean(stretch(index), has_next)?));
         }
         for start in stretch(index).step_by(rate) {
-            let mut block = vec![0.0; rate.min(stretch(index).end - start) * track.channels];
-            track.recording.read(start, &mut block)?;
-            sanitize(&mut block);
+            let length = rate.min(stretch(index).end - start);
+            let mut block = read_padded(track.recording, track.channels, start as isize, length)?;
             for (channel, samples) in &cleaned {
                 let samples = &samples[start - stretch(index).start..];
                 block
@@ -81,9 +79,7 @@ impl Canceller<'_> {
     }
 
     fn read(&self, channel: usize, frames: &Range<usize>, past: usize) -> io::Result<Vec<f32>> {
-        let channel = self.channel(channel);
-        let whole = Retimed::new(channel.as_track(), self.track.rate, Timing::default());
-        whole.mono(frames.start as isize - past as isize, past + frames.len())
+        read_padded(&self.channel(channel), 1, frames.start as isize - past as isize, past + frames.len())
     }
 
     fn sources(&self, frames: &Range<usize>) -> io::Result<Vec<Source>> {
