@@ -2,7 +2,7 @@
 
 use super::{ChannelWatch, Event, Setup, SetupError, Status, Trainer, delay::LeadIn, meters::Meters};
 use crate::{
-    config::Config,
+    config::{Config, Direction},
     learn::State,
     model::Filter,
     processor::{Processor, Turn, flush_denormals, sanitize},
@@ -119,6 +119,11 @@ impl Stream {
             sources: self.meters.sources(),
             ..Status::new(&self.config, self.frames)
         })
+    }
+
+    /// With [`Config::geometry`], where each track's source is. Else it is empty.
+    pub fn directions(&self) -> Vec<Option<Direction>> {
+        self.status().sources.iter().filter(|_| self.config.geometry.is_some()).map(|source| source.direction).collect()
     }
 
     /// What has happened since the last call, oldest first.

@@ -1,7 +1,5 @@
 //! What was done to the inputs, for people and for programs.
 
-use std::io;
-
 use serde::Serialize;
 
 use super::{Microphone, devices::Device, span::clock, timeline::Timeline};
@@ -71,9 +69,15 @@ pub struct FoundEcho {
 
 impl Findings {
     /// Ends are worth a note only if the run `is_whole`.
-    pub(super) fn new(timeline: &Timeline, echoes: &[Echo], is_whole: bool, notes: Vec<String>) -> io::Result<Self> {
+    pub(super) fn new(
+        timeline: &Timeline,
+        echoes: &[Echo],
+        faults: Vec<ChannelFault>,
+        is_whole: bool,
+        notes: Vec<String>,
+    ) -> Self {
         let (rate, frames) = (f64::from(timeline.rate), timeline.frames());
-        let (faults, from_seconds) = (timeline.faults()?, timeline.span.start as f64 / rate);
+        let from_seconds = timeline.span.start as f64 / rate;
         let mut findings = Self { faults, notes, from_seconds, frames, ..Self::default() };
         for (index, device) in timeline.devices.iter().enumerate() {
             let (name, placement) = (&device.audio.name, Placement::new(timeline, index));
@@ -99,7 +103,7 @@ impl Findings {
             findings.notes.push(format!("{holder} holds an echo of {source}, {delay_ms:.0} ms late, which is removed"));
             findings.echoes.push(FoundEcho { from: from + 1, to: to + 1, delay_ms });
         }
-        Ok(findings)
+        findings
     }
 }
 

@@ -157,14 +157,13 @@ impl<'a> Take<'a> {
         let placing = Options { in_step: options.in_step || is_one_device, ..options.clone() };
         let devices = devices::place(inputs, rate, &placing, destination)?;
         let mut timeline = Timeline::new(devices, self.microphones, rate, options.span)?;
-        timeline.microphones = config.channels;
         destination.progress(Stage::Listening, None)?;
         if !options.in_step {
-            timeline.undo_steps()?;
+            timeline.undo_steps(config)?;
         }
         let keeps_echo = options.keep_echo || options.frozen || config.playback > 0 || config.channels == 1;
         let echoes = if keeps_echo { Vec::new() } else { echo::find(timeline.track())? };
-        let findings = Findings::new(&timeline, &echoes, options.span.is_all(), self.notes)?;
+        let findings = Findings::new(&timeline, &echoes, timeline.faults(config)?, options.span.is_all(), self.notes);
         destination.begin(&findings)?;
 
         let without_echoes = (!echoes.is_empty()).then(|| remove(&echoes, &timeline, options, destination));

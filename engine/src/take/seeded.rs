@@ -37,11 +37,11 @@ pub fn frozen(
     let events = stream.take_events().into_iter();
     let notes =
         events.filter(|event| matches!(event, Event::MoreTalkers { .. })).map(|event| event.to_string()).collect();
-    let Status { echo, dereverberating: dereverberated, sources, .. } = stream.status();
+    let Status { echo, dereverberating: dereverberated, .. } = stream.status();
     Ok(Summary {
         model: filter.model(),
         filter: Some(stream.filter()),
-        directions: sources.iter().filter(|_| config.geometry.is_some()).map(|source| source.direction).collect(),
+        directions: stream.directions(),
         notes,
         echo,
         dereverberated,
@@ -61,20 +61,16 @@ pub fn refitted(
     let (mut fresh, sources) = (options.spool(config.sources)?, config.sources);
     let mut staged = Staged { spool: &mut fresh, progress: |done| sink.progress(FRESH_SHARE * done) };
     let summary = offline::separate_in(config, recording, &mut staged, options.wants_filter, &options.scratch())?;
-    let overlaps = [(); 2].map(|()| Overlap::new(sources, config.rate));
-    let mut rivals = Rivals { fresh: &fresh, frames: 0, overlaps, products: DMatrix::zeros(sources, sources) };
-    frozen(config, filter, recording, &mut rivals)?;
-
-    // The saved filter knows nothing of a direction that is asked for.
-    let is_better = config.towards_deg.is_none() && rivals.overlaps[0].db() < rivals.overlaps[1].db();
-    if summary.model == Model::PassThrough || is_better {
+    let order = match config.towards_deg {
+        _ if summary.model == Model::PassThrough => None,
+        // The saved filter knows nothing of a direction that is asked for.
+        Some(_) => Some((0..sources).collect()),
+        None => Rivals::compared(config, filter, recording, &fresh)?.order_of_fresh(),
+    };
+    let Some(order): Option<Vec<_>> = order else {
         let mut summary = frozen(config, filter, recording, sink)?;
         summary.notes.push("nothing better than the saved filter was learnt, so it was used as it is".into());
         return Ok(summary);
-    }
-    let order = match config.towards_deg {
-        Some(_) => (0..sources).collect(),
-        None => best_assignment(sources, sources, |saved, fresh| rivals.products[(saved, fresh)].abs()),
     };
     let directions = order.iter().filter_map(|&track| summary.directions.get(track).copied()).collect();
     for_each_block(&fresh, sources, |_, block| {
@@ -91,6 +87,25 @@ struct Rivals<'a> {
     overlaps: [Overlap; 2],
     /// The inner product of each of the former with each of the latter.
     products: DMatrix<f64>,
+}
+
+impl<'a> Rivals<'a> {
+    fn compared(
+        config: &Config,
+        saved: &Filter,
+        recording: &dyn Recording,
+        fresh: &'a dyn Recording,
+    ) -> Result<Self, TakeError> {
+        let overlaps = [(); 2].map(|()| Overlap::new(config.sources, config.rate));
+        let mut rivals = Self { fresh, frames: 0, overlaps, products: DMatrix::zeros(config.sources, config.sources) };
+        frozen(config, saved, recording, &mut rivals).map(|_| rivals)
+    }
+
+    /// The fresh track for each of the saved filter's. None if those are better.
+    fn order_of_fresh(&self) -> Option<Vec<usize>> {
+        let (sources, is_worse) = (self.products.nrows(), self.overlaps[0].db() < self.overlaps[1].db());
+        (!is_worse).then(|| best_assignment(sources, sources, |saved, fresh| self.products[(saved, fresh)].abs()))
+    }
 }
 
 impl Sink for Rivals<'_> {

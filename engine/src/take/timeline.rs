@@ -5,6 +5,7 @@ use std::{io, ops::Range};
 use super::{BLOCK_FRAMES, Microphone, Span, SpanError, devices::Device, for_each_block};
 use crate::{
     align::{self, Channel, Spliced, Splices, Track},
+    config::Config,
     offline::Recording,
     pipeline::{ChannelFault, ChannelWatch},
     processor::sanitize,
@@ -18,25 +19,23 @@ pub struct Timeline<'a> {
     pub rate: u32,
     /// The frames that are given.
     pub span: Range<usize>,
-    /// How many of the picked channels are microphones. The rest are playback.
-    pub microphones: usize,
 }
 
 impl<'a> Timeline<'a> {
     pub fn new(devices: Vec<Device<'a>>, picked: Vec<Microphone>, rate: u32, span: Span) -> Result<Self, SpanError> {
         let frames = devices.iter().map(|device| device.spliced().frames()).max().unwrap_or(0);
         let steps = vec![Splices::default(); picked.len()];
-        Ok(Self { microphones: picked.len(), devices, picked, steps, rate, span: span.within(frames, rate)? })
+        Ok(Self { devices, picked, steps, rate, span: span.within(frames, rate)? })
     }
 
     pub fn track(&self) -> Track<'_> {
         Track { recording: self, channels: self.picked.len(), rate: self.rate }
     }
 
-    /// Keeps the channels of each device in step with the first of them.
-    pub fn undo_steps(&mut self) -> io::Result<()> {
+    /// Keeps the microphones of each device in step with the first of them.
+    pub fn undo_steps(&mut self, config: &Config) -> io::Result<()> {
         for device in 0..self.devices.len() {
-            let slots: Vec<_> = self.slots(device).filter(|&(slot, _)| slot < self.microphones).collect();
+            let slots: Vec<_> = self.slots(device).filter(|&(slot, _)| slot < config.channels).collect();
             let part = self.part(device);
             let channels: Vec<_> = slots.iter().map(|&(_, index)| Channel { track: part.track(), index }).collect();
             for ((slot, _), steps) in slots.iter().zip(align::find_steps(&channels)?) {
@@ -47,16 +46,15 @@ impl<'a> Timeline<'a> {
     }
 
     /// The dead and the duplicated microphones, by their numbers among all the inputs' channels.
-    pub fn faults(&self) -> io::Result<Vec<ChannelFault>> {
+    pub fn faults(&self, config: &Config) -> io::Result<Vec<ChannelFault>> {
         let (channels, mut faults) = (self.picked.len(), Vec::new());
-        if self.microphones < 2 {
+        if config.channels < 2 {
             return Ok(faults);
         }
-        let mut watch = ChannelWatch::new(self.microphones, self.rate);
+        let mut watch = ChannelWatch::new(config.channels, self.rate);
         for_each_block(self, channels, |start, block| {
             if self.all_cover(start, block.len() / channels) {
-                let frames = block.chunks_exact(channels).map(|frame| &frame[..self.microphones]);
-                faults.extend(watch.observe(&frames.flatten().copied().collect::<Vec<_>>()));
+                faults.extend(watch.observe(&config.microphones(block)));
             }
             Ok(())
         })?;

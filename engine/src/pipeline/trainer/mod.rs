@@ -57,8 +57,8 @@ impl Trainer {
     pub fn new(config: &Config, mut setup: Setup) -> Result<Self, SetupError> {
         let ((layout, prediction, filter), events) = (setup.first_filter(config)?, Events::new());
         let mut publisher = Publisher::new(&layout, &events, prediction, filter, setup.frozen)?;
-        let supervisor = Supervisor::new(&layout, &events, setup.learner, setup.filter);
-        publisher.directions.clone_from(&supervisor.directions);
+        let mut supervisor = Supervisor::new(&layout, &events, setup.learner, setup.filter);
+        publisher.directions = supervisor.directions().unwrap_or_default();
         Ok(Self {
             config: layout.config().clone(),
             cleaning: Cleaning::new(config, &events, &mut publisher.cleaners),
@@ -132,8 +132,8 @@ impl Trainer {
             Some(None) => {}
             None => self.supervisor.skip(),
         }
-        if self.config.geometry.is_some() {
-            self.publisher.lock().directions.clone_from(&self.supervisor.directions);
+        if let Some(directions) = self.supervisor.directions() {
+            self.publisher.lock().directions = directions;
         }
         frames
     }

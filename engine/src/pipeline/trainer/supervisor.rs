@@ -31,7 +31,6 @@ pub(super) struct Supervisor {
     last_was_refused: bool,
     told_of_length: bool,
     state: State,
-    pub directions: Vec<Option<Direction>>,
 }
 
 impl Supervisor {
@@ -49,7 +48,6 @@ impl Supervisor {
             last_was_refused: false,
             told_of_length: false,
             state: State::default(),
-            directions: Vec::new(),
         };
         match learner {
             Some(learner) => supervisor.install(learner),
@@ -61,6 +59,12 @@ impl Supervisor {
 
     pub fn state(&self) -> State {
         self.state
+    }
+
+    /// By output, where its source is. None without a geometry, or once the learner has failed.
+    pub fn directions(&mut self) -> Option<Vec<Option<Direction>>> {
+        self.config.geometry.as_ref()?;
+        self.call(|learner| learner.directions())
     }
 
     /// The most samples that the next call to [`Supervisor::feed`] may have.
@@ -122,12 +126,12 @@ impl Supervisor {
 
     fn call<T>(&mut self, work: impl FnOnce(&mut dyn Learner) -> T) -> Option<T> {
         let learner = self.learner.as_deref_mut()?;
-        match guarded(&self.events, || (work(learner), learner.state(), learner.directions())) {
-            Some((result, state, directions)) => {
+        match guarded(&self.events, || (work(learner), learner.state())) {
+            Some((result, state)) => {
                 if state != self.state {
                     self.events.send(Event::State(state));
                 }
-                (self.state, self.directions) = (state, directions);
+                self.state = state;
                 Some(result)
             }
             None => {
