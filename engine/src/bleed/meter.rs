@@ -6,7 +6,7 @@
 //! The error's power is taken to be C (C / O)^p.
 
 use super::Levels;
-use crate::numerics::spectrum::{Fft, hann};
+use crate::numerics::spectrum::{Complex, Fft, hann};
 
 /// The least length of a window, in seconds.
 const WINDOW_SECONDS: f64 = 0.04;
@@ -52,8 +52,10 @@ impl Sums {
 pub struct Meter {
     fft: Fft,
     window: Vec<f32>,
-    /// Of y and of r, less than a window.
-    pending: [Vec<f32>; 2],
+    /// Pairs of y and r, less than a window.
+    pending: Vec<[f32; 2]>,
+    /// Y of the window at hand.
+    spectrum: Vec<Complex>,
     /// For each band, the sums of |Y|², |R|² and Re Y R* over this moment's windows so far.
     moment: Vec<[f32; 3]>,
     /// For each band, the sum of Re Y R* in its open cell; and C over the closed ones.
@@ -77,7 +79,8 @@ impl Meter {
         Self {
             fft: Fft::new(size),
             window: hann(size),
-            pending: Default::default(),
+            pending: Vec::new(),
+            spectrum: Vec::new(),
             moment: vec![[0.0; 3]; bands],
             cells: vec![0.0; bands],
             correlation: 0.0,
@@ -91,21 +94,31 @@ impl Meter {
         }
     }
 
-    pub fn push(&mut self, track: f32, removed: f32) {
-        self.pending[0].push(track);
-        self.pending[1].push(removed);
-        if self.pending[0].len() == self.window.len() {
+    /// Takes the next samples of y, each with that of r.
+    pub fn observe(&mut self, mut pairs: impl Iterator<Item = [f32; 2]>) {
+        loop {
+            self.pending.extend(pairs.by_ref().take(self.window.len() - self.pending.len()));
+            if self.pending.len() < self.window.len() {
+                return;
+            }
             self.analyse();
+            self.pending.drain(..self.window.len() / 2);
         }
     }
 
+    /// Leaves the spectrum of one of the pending signals in the FFT.
+    fn transform(&mut self, signal: usize) {
+        let samples = self.pending.iter().zip(&self.window);
+        self.fft.signal.iter_mut().zip(samples).for_each(|(slot, (pair, weight))| *slot = pair[signal] * weight);
+        self.fft.forward();
+    }
+
     fn analyse(&mut self) {
-        let [track, removed] = self.pending.each_mut().map(|samples| {
-            self.fft.signal.iter_mut().zip(samples.iter().zip(&self.window)).for_each(|(slot, (x, w))| *slot = x * w);
-            samples.drain(..self.window.len() / 2);
-            self.fft.forward().to_vec()
-        });
-        let [track, removed] = [&track, &removed].map(|bins| bins[self.lowest_bin..].chunks(self.band_bins));
+        self.transform(0);
+        self.spectrum.clone_from(&self.fft.spectrum);
+        self.transform(1);
+        let [track, removed] =
+            [&self.spectrum, &self.fft.spectrum].map(|bins| bins[self.lowest_bin..].chunks(self.band_bins));
         for (sums, (track, removed)) in self.moment.iter_mut().zip(track.zip(removed)) {
             for (y, r) in track.iter().zip(removed) {
                 *sums = [sums[0] + y.norm_sqr(), sums[1] + r.norm_sqr(), sums[2] + (y * r.conj()).re];

@@ -22,8 +22,6 @@ mod amount;
 mod meter;
 mod reference;
 
-use std::collections::VecDeque;
-
 use serde::Serialize;
 
 use crate::{config::Config, processor::sanitize};
@@ -37,7 +35,7 @@ pub struct Bleed {
     /// The share of the bleed's amplitude that is put back.
     kept: f32,
     /// Samples of the microphones whose sources have not come yet.
-    waiting: VecDeque<f32>,
+    waiting: Vec<f32>,
     tracks: Vec<(Reference, Meter)>,
 }
 
@@ -71,7 +69,7 @@ impl Bleed {
         Self {
             channels: config.channels,
             kept: kept(amount_db),
-            waiting: VecDeque::new(),
+            waiting: Vec::new(),
             tracks: (0..config.sources).map(track).collect(),
         }
     }
@@ -79,22 +77,22 @@ impl Bleed {
     /// Takes the next interleaved frames of the microphones and of the aligned sources, which may come later but not
     /// sooner. The sources change only if there is an amount.
     pub fn process(&mut self, microphones: &[f32], sources: &mut [f32]) {
-        self.waiting.extend(microphones);
-        let count = (sources.len() / self.tracks.len() * self.channels).min(self.waiting.len());
-        let mut heard: Vec<f32> = self.waiting.drain(..count).collect();
-        sanitize(&mut heard);
-        let stride = self.tracks.len();
+        let (known, stride) = (self.waiting.len(), self.tracks.len());
+        self.waiting.extend_from_slice(microphones);
+        sanitize(&mut self.waiting[known..]);
+        let count = (sources.len() / stride * self.channels).min(self.waiting.len());
         for (index, (reference, meter)) in self.tracks.iter_mut().enumerate() {
-            for (microphones, sample) in
-                heard.chunks_exact(self.channels).zip(sources.iter_mut().skip(index).step_by(stride))
-            {
-                let removed = reference.next(microphones, *sample) - *sample;
-                meter.push(*sample, removed);
+            let frames = self.waiting[..count].chunks_exact(self.channels).zip(sources.chunks_exact_mut(stride));
+            meter.observe(frames.map(|(microphones, sources)| {
+                let track = sources[index];
+                let removed = reference.next(microphones, track) - track;
                 if self.kept > 0.0 {
-                    *sample += self.kept * removed;
+                    sources[index] += self.kept * removed;
                 }
-            }
+                [track, removed]
+            }));
         }
+        self.waiting.drain(..count);
     }
 
     /// The estimates so far, for each track.

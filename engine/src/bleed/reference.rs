@@ -40,6 +40,7 @@ impl Reference {
     }
 
     /// Takes a frame of the microphones and the track's sample, and gives the reference microphone's.
+    #[inline]
     pub fn next(&mut self, microphones: &[f32], track: f32) -> f32 {
         for ([left, whole], x) in self.powers.iter_mut().zip(microphones) {
             *left += (x - track) * (x - track);
