@@ -4,20 +4,15 @@ use std::f64::consts::TAU;
 
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
-use unbraid::{
-    Config, Method,
-    measure::{Room, Scene, speech_like},
-    nalgebra::DMatrix,
-    offline::{self, Interleaved},
-};
+use unbraid::{Config, Method, measure::Scene, nalgebra::DMatrix};
 
-use crate::signals::{Run, separate, stream};
+use crate::support::{self, Run, at_a_table, on_a_desk, separate, separated, stream};
 
 const RATE: usize = 8000;
 const ONLINE: [Method; 4] = [Method::Auto, Method::NaturalGradient, Method::Kurtosis, Method::FastIca];
 
-fn voices(count: u64, seconds: usize) -> Vec<Vec<f32>> {
-    (1..=count).map(|seed| speech_like(seed, RATE as u32, seconds * RATE)).collect()
+fn voices(count: usize, seconds: usize) -> Vec<Vec<f32>> {
+    support::voices(count, RATE, seconds)
 }
 
 fn mixed(sources: &[Vec<f32>], gains: DMatrix<f32>) -> Scene {
@@ -25,7 +20,7 @@ fn mixed(sources: &[Vec<f32>], gains: DMatrix<f32>) -> Scene {
 }
 
 fn panned(sources: &[Vec<f32>]) -> Scene {
-    mixed(sources, DMatrix::from_row_slice(2, 2, &[1.0, 0.6, 0.5, 1.0]))
+    on_a_desk(sources, RATE).with_noise(-80.0, 0)
 }
 
 fn config(method: Method, channels: usize) -> Config {
@@ -58,8 +53,7 @@ fn a_change_of_mixing_is_followed_within_three_seconds_and_nobody_swaps() {
         let gain = scene.grade_matched(&stream(&config(method, 2), &scene.mixture), 2, 15 * RATE.., &[0, 1]).gain_db();
         assert!(gain > target_db(method) - 10.0, "{method}: {gain}");
     }
-    let (recording, mut output) = (Interleaved { samples: &scene.mixture, channels: 2 }, Vec::new());
-    let summary = offline::separate(&config(Method::Auto, 2), &recording, &mut output, false).unwrap();
+    let (output, summary) = separated(&config(Method::Auto, 2), &scene.mixture, false);
     assert!(matches!(summary.changes[..], [at] if at.abs_diff(12 * RATE) < RATE / 10), "{:?}", summary.changes);
     assert!(scene.grade_matched(&output, 2, .., &[0, 1]).gain_db() > 30.0);
 }
@@ -68,9 +62,7 @@ fn a_change_of_mixing_is_followed_within_three_seconds_and_nobody_swaps() {
 fn a_talker_who_returns_is_separated_at_once_with_or_without_noise() {
     let mut voices = voices(2, 140);
     voices[1][8 * RATE..138 * RATE].fill(0.0);
-    for scene in
-        [panned(&voices), Scene::mixed(&voices, &DMatrix::from_row_slice(2, 2, &[1.0, 0.6, 0.5, 1.0]), RATE as u32)]
-    {
+    for scene in [panned(&voices), on_a_desk(&voices, RATE)] {
         let output = stream(&config(Method::Auto, 2), &scene.mixture);
         let gain = scene.grade_matched(&output, 2, 138 * RATE.., &[0, 1]).gain_db();
         assert!(gain > 40.0, "{gain}");
@@ -191,8 +183,7 @@ fn losses(scene: &Scene, output: &[f32], first: usize) -> Vec<String> {
 
 #[test]
 fn gains_leave_a_room_as_it_is() {
-    let scene = Scene::convolved(&voices(2, 12), &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32);
-    let scene = scene.with_noise(-50.0, 0);
+    let scene = at_a_table(&voices(2, 12), RATE).with_noise(-50.0, 0);
     for (method, run) in named_methods().flat_map(|method| [(method, stream as Run), (method, separate)]) {
         let output = run(&config(method, 2), &scene.mixture);
         let [gain, untouched] = [&output, &scene.mixture].map(|audio| scene.grade(audio, 2, ..).gain_db());

@@ -7,3 +7,4 @@ mod loopback;
 mod pipeline;
 mod rooms;
 mod signals;
+mod support;

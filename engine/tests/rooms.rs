@@ -8,17 +8,16 @@ use unbraid::{
     learn::State,
     max_fir_taps,
     measure::{Room, Scene, speech_like},
-    nalgebra::DMatrix,
-    offline::{self, Interleaved},
+    offline::Summary,
 };
 
-use crate::signals::{Run, separate, stream};
+use crate::support::{self, Run, at_a_table, on_a_desk, separate, separated, stream, streamed, through};
 
 const RATE: usize = 8000;
 const RUNS: [(&str, Run); 2] = [("stream", stream), ("separate", separate)];
 
 fn voices(count: usize, seconds: usize) -> Vec<Vec<f32>> {
-    (1..=count as u64).map(|seed| speech_like(seed, RATE as u32, seconds * RATE)).collect()
+    support::voices(count, RATE, seconds)
 }
 
 fn played(voices: &[Vec<f32>], room: &Room) -> Scene {
@@ -75,11 +74,9 @@ fn every_rate_gets_a_fir_of_full_length() {
         // The synthetic breath is white at any rate. A real voice has next to nothing above the band that is learnt.
         let mean = vec![1.0 / (rate / 8000) as f32; rate as usize / 8000];
         let voices = [3, 4].map(|seed| convolve(&convolve(&speech_like(seed, rate, 10 * rate as usize), &mean), &mean));
-        let scene = Scene::convolved(&voices, &Room::around_a_table(2, 2).responses(rate), rate).with_noise(-40.0, 0);
+        let scene = at_a_table(&voices, rate as usize).with_noise(-40.0, 0);
         let config = Config { latency_ms: 64.0, ..Config::new(2, rate) };
-        let (mut live, mut output) = (Stream::new(&config).unwrap(), Vec::new());
-        live.process_aligned(&scene.mixture, &mut output);
-        live.finish(&mut output);
+        let (output, live) = streamed(&config, &scene.mixture);
         let gain_db = scene.grade(&output, 2, 6 * rate as usize..).gain_db();
         assert!(gain_db > 7.0, "{gain_db} dB at {rate} Hz");
         assert_eq!(live.filter().taps(), max_fir_taps(&config));
@@ -134,8 +131,7 @@ fn a_change_of_seat_is_followed_and_found_to_a_fraction_of_a_second() {
     let gain_db = gain_without_a_swap(&scene, &stream(&stereo(), &scene.mixture), 9..18, 26..32);
     assert!(gain_db > 8.0, "{gain_db}");
 
-    let (recording, mut output) = (Interleaved { samples: &scene.mixture, channels: 2 }, Vec::new());
-    let changes = offline::separate(&stereo(), &recording, &mut output, false).unwrap().changes;
+    let (output, Summary { changes, .. }) = separated(&stereo(), &scene.mixture, false);
     assert!(matches!(changes[..], [frame] if frame.abs_diff(18 * RATE) < RATE / 2), "{changes:?}");
     assert!(gain_without_a_swap(&scene, &output, 0..17, 19..32) > 13.0);
 }
@@ -256,7 +252,7 @@ fn with_a_microphone_each_the_bleed_falls_within_a_second_even_if_input_is_lost_
 
 #[test]
 fn a_band_that_one_microphone_lacks_does_not_spoil_the_rest() {
-    let mut scene = Scene::convolved(&voices(2, 20), &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32);
+    let mut scene = at_a_table(&voices(2, 20), RATE);
     // (½ + ½ cos ω)⁴ has a null at the top that is deeper than single precision.
     let low_pass = [1.0, 8.0, 28.0, 56.0, 70.0, 56.0, 28.0, 8.0, 1.0].map(|tap| tap / 256.0);
     for signal in scene.images.iter_mut().chain([&mut scene.mixture]) {
@@ -275,14 +271,10 @@ fn a_loaded_filter_stays_while_it_is_good_and_is_replaced_in_its_own_order_when_
 fn load_and_move(config: &Config) {
     let room = Room::around_a_table(2, 2);
     let scene = played(&voices(2, 30), &room);
-    let recording = Interleaved { samples: &scene.mixture, channels: 2 };
-    let saved =
-        offline::separate(config, &recording, &mut Vec::new(), true).unwrap().filter.unwrap().reordered(&[1, 0]);
+    let saved = separated(config, &scene.mixture, true).1.filter.unwrap().reordered(&[1, 0]);
     let run = |scene: &Scene, seconds: usize| -> (Filter, State, Vec<f32>) {
-        let mut live = Stream::with(config, Setup { filter: Some(saved.clone()), ..Setup::default() }).unwrap();
-        let mut output = Vec::new();
-        live.process_aligned(&scene.mixture[..2 * seconds * RATE], &mut output);
-        live.finish(&mut output);
+        let live = Stream::with(config, Setup { filter: Some(saved.clone()), ..Setup::default() }).unwrap();
+        let (output, live) = through(live, &scene.mixture[..2 * seconds * RATE]);
         (live.filter(), live.status().state, output)
     };
     let (filter, state, output) = run(&scene, 5);
@@ -343,8 +335,7 @@ fn ducking_lowers_a_track_only_while_its_talker_is_silent() {
 #[test]
 fn auto_follows_a_mixer_into_a_room_and_back() {
     let voices = voices(2, 55);
-    let mixer =
-        Scene::mixed(&voices, &DMatrix::from_row_slice(2, 2, &[1.0, 0.6, 0.5, 1.0]), RATE as u32).with_noise(-60.0, 0);
+    let mixer = on_a_desk(&voices, RATE).with_noise(-60.0, 0);
     let scene = mixer
         .clone()
         .changing_to(&played(&voices, &Room::around_a_table(2, 2)), 8 * RATE)

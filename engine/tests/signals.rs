@@ -5,34 +5,17 @@ use std::ops::Range;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
 use unbraid::{
-    Config, Method, Stream,
-    measure::{Room, Scene, speech_like},
-    nalgebra::DMatrix,
-    offline::{self, Interleaved},
+    Config, Method,
+    measure::{Scene, speech_like},
 };
+
+use crate::support::{Run, at_a_table, on_a_desk, separate, stream};
 
 const RATE: usize = 8000;
 const FRAMES: usize = 29 * RATE;
 const FAULT: Range<usize> = 10 * RATE..13 * RATE;
 /// The gain is taken from 9 s after the fault's end.
 const RECOVERED: usize = FAULT.end + 9 * RATE;
-
-pub type Run = fn(&Config, &[f32]) -> Vec<f32>;
-
-pub fn stream(config: &Config, input: &[f32]) -> Vec<f32> {
-    let (mut stream, mut output) = (Stream::new(config).unwrap(), Vec::new());
-    stream.process_aligned(input, &mut output);
-    stream.finish(&mut output);
-    let events = stream.take_events();
-    assert!(!events.iter().any(|event| matches!(event, unbraid::Event::LearnerFailed(_))), "{events:?}");
-    output
-}
-
-pub fn separate(config: &Config, samples: &[f32]) -> Vec<f32> {
-    let mut output = Vec::new();
-    offline::separate(config, &Interleaved { samples, channels: config.channels }, &mut output, false).unwrap();
-    output
-}
 
 /// Changes the samples of the fault's span, which are stereo.
 type Fault = fn(&mut [f32]);
@@ -66,10 +49,7 @@ fn scene(method: Method, is_room: bool) -> Scene {
     if matches!(method, Method::Fobi | Method::Sobi) {
         sources[1] = (0..FRAMES).map(|n| 0.17 * ((n as f64 * 0.0131).fract() as f32 - 0.5)).collect();
     }
-    match is_room {
-        true => Scene::convolved(&sources, &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32),
-        false => Scene::mixed(&sources, &DMatrix::from_row_slice(2, 2, &[1.0, 0.6, 0.5, 1.0]), RATE as u32),
-    }
+    if is_room { at_a_table(&sources, RATE) } else { on_a_desk(&sources, RATE) }
 }
 
 fn peak(samples: &[f32]) -> f32 {

@@ -3,11 +3,12 @@
 use assert_no_alloc::{assert_no_alloc, violation_count};
 use unbraid::{
     ConfigError, MismatchError, SavedFilter, Stream, Trainer,
-    measure::{Room, si_sdr},
-    offline::{self, Interleaved, Summary},
+    measure::{Room, si_sdr, speech_like},
+    offline::Summary,
 };
 
 use super::*;
+use crate::support::{self, streamed, through};
 
 fn voice(seed: u64, seconds: usize) -> Vec<f32> {
     speech_like(seed, RATE as u32, seconds * RATE)
@@ -57,21 +58,8 @@ impl Call {
     }
 }
 
-fn through(mut stream: Stream, input: &[f32]) -> (Vec<f32>, Stream) {
-    let mut output = Vec::new();
-    stream.process_aligned(input, &mut output);
-    stream.finish(&mut output);
-    (output, stream)
-}
-
-fn streamed(config: &Config, input: &[f32]) -> (Vec<f32>, Stream) {
-    through(Stream::new(config).unwrap(), input)
-}
-
 fn separated(config: &Config, samples: &[f32]) -> (Vec<f32>, Summary) {
-    let mut output = Vec::new();
-    let summary = offline::separate(config, &Interleaved { samples, channels: config.inputs() }, &mut output, true);
-    (output, summary.unwrap())
+    support::separated(config, samples, true)
 }
 
 /// A talker across a hall, and the direct sound with the first 50 ms.
@@ -135,8 +123,8 @@ fn a_moved_loudspeaker_and_a_jump_in_the_delay_are_followed() {
 
 #[test]
 fn two_talkers_are_separated_under_stereo_playback() {
-    let voices = [1, 2, 3, 4].map(|seed| voice(seed, 14));
-    let scene = Scene::convolved(&voices, &Room::around_a_table(4, 2).responses(RATE as u32), RATE as u32);
+    let voices = voices(4, RATE, 14);
+    let scene = at_a_table(&voices, RATE);
     let frames = scene.mixture.chunks(2).enumerate();
     let input: Vec<_> = frames.flat_map(|(t, frame)| [frame[0], frame[1], voices[1][t], voices[3][t]]).collect();
     let talkers = Scene::from_images(vec![scene.images[0].clone(), scene.images[2].clone()], 2, RATE as u32);
@@ -150,8 +138,7 @@ fn two_talkers_are_separated_under_stereo_playback() {
 
 #[test]
 fn a_silent_playback_channel_changes_nothing() {
-    let voices = [1, 2].map(|seed| voice(seed, 5));
-    let scene = Scene::convolved(&voices, &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32);
+    let scene = at_a_table(&voices(2, RATE, 5), RATE);
     let input: Vec<_> = scene.mixture.chunks(2).flat_map(|frame| [frame[0], frame[1], 0.0]).collect();
     let config = Config { playback: 1, ..stereo() };
     assert!(streamed(&config, &input).0 == streamed(&stereo(), &scene.mixture).0);

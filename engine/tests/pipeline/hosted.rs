@@ -1,14 +1,9 @@
 //! A trainer and a processor in a host that has its own threads.
 
 use assert_no_alloc::{assert_no_alloc, violation_count};
-use unbraid::{Model, Stream, Trainer, measure::Room};
+use unbraid::{Model, Stream, Trainer};
 
 use super::*;
-
-fn in_a_room(seconds: usize) -> Scene {
-    let voices = [1, 2].map(|seed| speech_like(seed, RATE as u32, seconds * RATE));
-    Scene::convolved(&voices, &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32).with_noise(-40.0, 0)
-}
 
 fn planar(interleaved: &[f32]) -> [Vec<f32>; 2] {
     [0, 1].map(|channel| interleaved.iter().skip(channel).step_by(2).copied().collect())
@@ -16,7 +11,8 @@ fn planar(interleaved: &[f32]) -> [Vec<f32>; 2] {
 
 #[test]
 fn planar_buffers_and_a_feed_give_what_a_stream_gives_without_allocating() {
-    let (config, mixture) = (Config { duck: true, ..stereo() }, in_a_room(8).mixture);
+    let (config, mixture) =
+        (Config { duck: true, ..stereo() }, at_a_table(&voices(2, RATE, 8), RATE).with_noise(-40.0, 0).mixture);
     let mut wanted = mixture.clone();
     Stream::new(&config).unwrap().process(&mixture, &mut wanted);
 

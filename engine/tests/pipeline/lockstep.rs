@@ -1,4 +1,4 @@
-use unbraid::{ChannelFault, Event, Method, Model, Stream, measure::Room};
+use unbraid::{ChannelFault, Event, Method, Model, Stream};
 
 use super::*;
 
@@ -14,8 +14,7 @@ fn aligned(mut stream: Stream, input: &[f32], blocks: &[usize]) -> Vec<f32> {
 
 #[test]
 fn the_output_does_not_depend_on_how_the_input_is_cut() {
-    let voices = [1, 2].map(|seed| speech_like(seed, RATE as u32, 6 * RATE));
-    let room = Scene::convolved(&voices, &Room::around_a_table(2, 2).responses(RATE as u32), RATE as u32);
+    let room = at_a_table(&voices(2, RATE, 6), RATE);
     let changing = || {
         scripted(|block| [Some(gains([1.0, -0.5, 0.0, 1.0])), None, Some(echoing(block, 9000))][block % 3].clone()).0
     };

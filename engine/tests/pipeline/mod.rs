@@ -19,9 +19,11 @@ use std::{
 use unbraid::{
     Config, Filter, Fir, Pipeline, Setup,
     learn::{Learner, State},
-    measure::{Scene, speech_like},
+    measure::Scene,
     nalgebra::DMatrix,
 };
+
+use crate::support::{at_a_table, on_a_desk, voices};
 
 #[global_allocator]
 static ALLOCATOR: assert_no_alloc::AllocDisabler = assert_no_alloc::AllocDisabler;
@@ -85,8 +87,7 @@ fn echoing(delay: usize, taps: usize) -> Filter {
 }
 
 fn panned(seconds: usize) -> Scene {
-    let voices = [1, 2].map(|seed| speech_like(seed, RATE as u32, seconds * RATE));
-    Scene::mixed(&voices, &DMatrix::from_row_slice(2, 2, &[1.0, 0.6, 0.5, 1.0]), RATE as u32).with_noise(-80.0, 0)
+    on_a_desk(&voices(2, RATE, seconds), RATE).with_noise(-80.0, 0)
 }
 
 /// Plays stereo frames through both ends, as one duplex callback of 100 frames would.
