@@ -64,14 +64,18 @@ impl Pcm {
 
     /// Appends the samples' bytes.
     pub fn encode(self, samples: &[f32], bytes: &mut Vec<u8>) {
-        let start = bytes.len();
-        bytes.resize(start + samples.len() * self.bytes(), 0);
-        let slots = bytes[start..].chunks_exact_mut(self.bytes()).zip(samples);
+        fn each<const BYTES: usize>(samples: &[f32], bytes: &mut Vec<u8>, value: impl Fn(f32) -> [u8; BYTES]) {
+            let start = bytes.len();
+            bytes.resize(start + samples.len() * BYTES, 0);
+            bytes[start..].as_chunks_mut().0.iter_mut().zip(samples).for_each(|(slot, &sample)| *slot = value(sample));
+        }
         match self {
-            Self::F32le => slots.for_each(|(slot, x)| slot.copy_from_slice(&x.to_le_bytes())),
-            Self::F64le => slots.for_each(|(slot, &x)| slot.copy_from_slice(&f64::from(x).to_le_bytes())),
-            Self::U8 => slots.for_each(|(slot, &x)| slot[0] = (self.integer(x) + 128) as u8),
-            _ => slots.for_each(|(slot, &x)| slot.copy_from_slice(&self.integer(x).to_le_bytes()[..self.bytes()])),
+            Self::U8 => each(samples, bytes, |x| [(self.integer(x) + 128) as u8]),
+            Self::S16le => each(samples, bytes, |x| (self.integer(x) as i16).to_le_bytes()),
+            Self::S24le => each::<3>(samples, bytes, |x| self.integer(x).to_le_bytes().as_chunks().0[0]),
+            Self::S32le => each(samples, bytes, |x| self.integer(x).to_le_bytes()),
+            Self::F32le => each(samples, bytes, f32::to_le_bytes),
+            Self::F64le => each(samples, bytes, |x| f64::from(x).to_le_bytes()),
         }
     }
 }

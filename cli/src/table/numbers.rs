@@ -38,20 +38,27 @@ impl Decimal {
     /// The finite number in a cell.
     pub fn parse(self, cell: &str) -> Option<f64> {
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+        // Most cells are plain, and need none of the copies below.
+        if !cell.contains(other)
+            && let Ok(value) = cell.parse::<f64>()
+        {
+            return value.is_finite().then_some(value);
+        }
         let (sign, digits) = match cell.strip_prefix(['-', '−']) {
             Some(digits) => (-1.0, digits),
             None => (1.0, cell.strip_prefix('+').unwrap_or(cell)),
         };
         let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
-        let groups: Vec<_> = whole.split(|c| c == other || GROUP_MARKS.contains(&c)).collect();
-        let is_grouped = (1..=3).contains(&groups[0].len())
-            && !groups[0].starts_with('0')
-            && groups[1..].iter().all(|group| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit()));
-        if groups.len() > 1 && !is_grouped || whole.starts_with(['-', '+']) {
+        let is_mark = |c: char| c == other || GROUP_MARKS.contains(&c);
+        let is_group = |group: &str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
+        let is_well_grouped = whole.split_once(is_mark).is_none_or(|(first, rest)| {
+            (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.split(is_mark).all(is_group)
+        });
+        if !is_well_grouped || whole.starts_with(['-', '+']) {
             return None;
         }
         let point = if fraction.is_empty() { "" } else { "." };
-        let value: f64 = format!("{}{point}{fraction}", groups.concat()).parse().ok()?;
+        let value: f64 = format!("{}{point}{fraction}", whole.replace(is_mark, "")).parse().ok()?;
         value.is_finite().then_some(sign * value)
     }
 }

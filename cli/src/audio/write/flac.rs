@@ -20,8 +20,13 @@ pub struct FlacWriter {
 }
 
 impl FlacWriter {
-    pub fn new(file: File, spec: Spec, pcm: Pcm, origin: &Origin) -> io::Result<Self> {
-        let mut options = Options::default();
+    pub fn new(mut file: File, spec: Spec, pcm: Pcm, origin: &Origin) -> io::Result<Self> {
+        if file.stream_position().is_err() {
+            return Err(io::Error::other("FLAC cannot go into a pipe; write .wav or .raw"));
+        }
+        // Separated tracks have nothing in common, and finer partitions save only a few thousandths of the size.
+        let options = Options::default().mid_side(false).fast_channel_correlation(true);
+        let mut options = options.max_partition_order(3).expect("FLAC allows up to 15");
         if let Some(mask) = channel_mask(spec.channels) {
             options = options.tag("WAVEFORMATEXTENSIBLE_CHANNEL_MASK", format!("0x{mask:04X}"));
         }
