@@ -68,7 +68,7 @@ fn what_cannot_be_mixed_or_graded_is_refused() {
         ("score nan.wav --truth a.wav", 1, "NaN"),
         ("score fast.wav --truth a.wav", 1, "resample"),
         ("score a.wav --truth a.wav --from 9", 1, "nothing to grade"),
-        ("score a.wav --truth a.wav --from 2 --to 1", 2, "before --to"),
+        ("score a.wav --truth a.wav --from 0:02 --to 1", 2, "the end at 0:01.0 must come after the start at 0:02.0"),
     ] {
         folder.run(arguments).fails(code, words);
     }

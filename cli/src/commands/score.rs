@@ -13,7 +13,7 @@ use unbraid::measure::{Scene, SourceGrade};
 use crate::{
     audio::{self, Clip},
     console::{Console, quoted},
-    exit::wrong_call,
+    span::Span,
 };
 
 /// The most sources, outputs or microphones.
@@ -37,12 +37,8 @@ pub struct Args {
     /// The mixture, for the gain [default: the sum of the truth, if that has a channel per microphone]
     #[arg(long, value_name = "FILE")]
     mixture: Option<PathBuf>,
-    /// Grade from this second on, as once a stream has settled
-    #[arg(long, value_name = "SECONDS", default_value_t = 0.0, allow_negative_numbers = true)]
-    from: f64,
-    /// Grade up to this second [default: the end]
-    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
-    to: Option<f64>,
+    #[command(flatten)]
+    span: Span,
 }
 
 #[derive(Serialize)]
@@ -69,15 +65,13 @@ struct Ratios {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
-    let to = args.to.unwrap_or(f64::INFINITY);
-    if !(0.0..to).contains(&args.from) {
-        return Err(wrong_call("--from must be 0 or more seconds, and before --to"));
-    }
+    args.span.check()?;
+    let seconds = args.span.from.unwrap_or(0.0)..args.span.to.unwrap_or(f64::INFINITY);
     let (result, truth) = (expanded(&args.result)?, expanded(&args.truth)?);
     let is_one_file = truth.len() == 1 && !args.truth[0].is_dir();
     let paths = [&result, &truth, args.mixture.as_slice()].concat();
     let mut clips = Clip::read_all(&paths, console)?;
-    let (rate, span) = (clips[0].spec.rate, common_span(&clips, &paths, args.from..to, console)?);
+    let (rate, span) = (clips[0].spec.rate, common_span(&clips, &paths, seconds, console)?);
     for clip in &mut clips {
         clip.samples = clip.samples[span.start * clip.spec.channels..span.end * clip.spec.channels].to_vec();
     }
@@ -113,9 +107,8 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
 /// The paths, with each folder replaced by its WAV and FLAC files in the order of their names.
 fn expanded(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let is_audio = |path: &Path| {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        (extension == "wav" || extension == "flac") && !is_hidden
+        ["wav", "flac"].contains(&&*audio::extension(path)) && !is_hidden
     };
     let files = |path: &PathBuf| {
         if !path.is_dir() {
