@@ -2,7 +2,7 @@
 
 use unbraid::measure::si_sdr;
 
-use crate::support::{Folder, voices};
+use crate::support::{Folder, room, voices};
 
 const RATE: usize = 16_000;
 
@@ -55,6 +55,29 @@ fn a_dry_mono_file_is_left_as_it_is_with_a_note() {
         folder.run(&format!("{command} far.wav --dereverb -o out.wav --force")).ok().says("too dry");
         assert!(folder.read("out.wav") == folder.read("far.wav"));
     }
+}
+
+#[test]
+fn a_frozen_filter_that_lacks_a_prediction_is_named_as_the_cause() {
+    let folder = Folder::new();
+    call(&folder);
+    folder.run("stream call.wav --playback 1 -o out.wav --save-filter desk.unbraid").ok();
+    for command in ["separate", "stream"] {
+        let options = "--playback 1 --dereverb --filter desk.unbraid --freeze";
+        let run = folder.run(&format!("{command} call.wav -o out.wav --force {options}")).ok();
+        assert_eq!(run.says("--dereverb takes nothing out").stderr.matches("note: ").count(), 1);
+    }
+}
+
+#[test]
+fn impulse_responses_are_said_to_lack_the_wiener_stage_behind_a_prediction_too() {
+    let (folder, scene) = (Folder::new(), room(8000, 10.0));
+    let far = &voices(3, 8000, 10.0)[2];
+    let frames = scene.mixture.chunks(2).zip([0.0; 400].iter().chain(far)).zip(far);
+    let inputs: Vec<_> = frames.flat_map(|((x, echo), &far)| [x[0] + echo, x[1] - echo, far]).collect();
+    folder.write("in.wav", &inputs, 3, 8000);
+    let run = folder.run("separate in.wav --playback 3 -o out.wav --export-ir ir").ok();
+    run.says("Took out the echo").says("cannot hold the Wiener stage");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use unbraid::{Direction, Geometry, GeometryError};
 
 use crate::{
@@ -37,28 +37,28 @@ fn read(path: &Path) -> Result<Geometry> {
     Ok(Geometry::new((0..table.rows()).map(|row| [x, y, z].map(|axis| axis[row] as f32)).collect())?)
 }
 
-/// The `sources` of `--json`: their number, or with a geometry, where each is.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub enum Sources {
-    Count(usize),
-    Located(Vec<Located>),
+/// In `--json` they are their number, or with a geometry, where each is.
+pub struct Sources {
+    pub count: usize,
+    /// One for each track, or none at all.
+    pub directions: Vec<Option<Direction>>,
 }
 
-#[derive(Serialize)]
-pub struct Located {
-    azimuth_deg: Option<f32>,
-    elevation_deg: Option<f32>,
-}
-
-impl Sources {
-    /// `directions` has an entry for each track, or none at all.
-    pub fn new(count: usize, directions: &[Option<Direction>]) -> Self {
+impl Serialize for Sources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Located {
+            azimuth_deg: Option<f32>,
+            elevation_deg: Option<f32>,
+        }
         let located = |direction: &Option<Direction>| Located {
             azimuth_deg: direction.map(|direction| direction.azimuth_deg),
             elevation_deg: direction.and_then(|direction| direction.elevation_deg),
         };
-        if directions.is_empty() { Self::Count(count) } else { Self::Located(directions.iter().map(located).collect()) }
+        match &self.directions[..] {
+            [] => self.count.serialize(serializer),
+            directions => serializer.collect_seq(directions.iter().map(located)),
+        }
     }
 }
 

@@ -1,31 +1,24 @@
 //! The inputs and the output of `stream` and `separate`.
 
 use std::{
-    env, fmt,
+    env,
     path::{Path, PathBuf},
-    time::Instant,
 };
 
 use anyhow::{Result, bail};
-use serde::Serialize;
-use unbraid::{Config, Direction, EchoStatus, bleed::TrackBleed};
+use unbraid::Config;
 
 use crate::{
-    audio::{About, Input, Keep, Labels, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
-    bleed::{self, TrackFigures},
-    console::{Console, plain, quoted},
-    directions::{self, Sources},
+    audio::{About, Input, Keep, Labels, NewFolders, Origin, Output, OutputOptions, Raw, Spec, check_free, is_dash},
+    console::{Console, quoted},
     exit::wrong_call,
     names::{Names, NamesOption},
     options::EngineOptions,
     parts,
-    report::{Comparison, Page, ReportOption},
+    report::ReportOption,
     span::Span,
     turns::TurnsOption,
 };
-
-/// What the files in a folder are called, before their number.
-const STEM: &str = "source";
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -84,6 +77,11 @@ impl FileOptions {
         Ok(inputs)
     }
 
+    /// Makes the output's folder ahead of the work, so that a report or any other file may be bound for it.
+    pub fn make_folder(&self) -> Result<Option<NewFolders>> {
+        Output::is_folder(&self.output).then(|| NewFolders::create(&self.output)).transpose()
+    }
+
     /// Fails early if the output is a file that [`Self::create`] would refuse.
     pub fn check_output(&self) -> Result<()> {
         let is_file = !is_dash(&self.output) && !Output::is_folder(&self.output);
@@ -101,26 +99,15 @@ impl FileOptions {
             self.names.of(config.sources)?
         };
         let spec = Spec { channels: config.sources, rate: config.rate };
-        Output::check(&self.output, &names.file_stems(STEM, config.sources), spec, self.writing, &self.inputs)?;
-        Ok(names)
-    }
-
-    /// For inputs that are read side by side as they are: limits them to the span, and gives the output's labels.
-    pub fn in_step(&self, inputs: &mut [Input], picked: &[(usize, usize)], config: &Config) -> Result<(Names, Origin)> {
-        let longest = inputs.iter().try_fold(0, |longest, input| Some(input.claimed_frames?.max(longest)));
-        longest.map(|frames| self.span.times().within(frames as usize, config.rate)).transpose()?;
-        let span = self.span.times().frames(config.rate);
-        inputs.iter_mut().for_each(|input| input.limit(span.start as u64..span.end as u64));
-        let (inputs, offset_seconds) =
-            (inputs.iter().map(|input| &input.about), span.start as f64 / f64::from(config.rate));
-        let origin = Origin::among(inputs.clone().map(|about| (about, offset_seconds)));
-        Ok((self.names(&inputs.collect::<Vec<_>>(), picked, config)?, origin))
+        let labels = Labels { names, ..Labels::default() };
+        Output::check(&self.output, &labels, spec, self.writing, &self.inputs)?;
+        Ok(labels.names)
     }
 
     pub fn create(&self, config: &Config, names: &Names, origin: Origin, keep: Keep) -> Result<Output> {
-        let (spec, labels) =
-            (Spec { channels: config.sources, rate: config.rate }, Labels { names: names.clone(), origin });
-        Output::create_labelled(&self.output, STEM, &labels, spec, self.writing, keep, &self.inputs)
+        let spec = Spec { channels: config.sources, rate: config.rate };
+        let labels = Labels { names: names.clone(), origin, ..Labels::default() };
+        Output::create(&self.output, &labels, spec, self.writing, keep, &self.inputs)
     }
 
     /// Where working copies go. They can be as large as the output, so its disk is the one that has room, while the
@@ -152,113 +139,4 @@ fn names_of_microphones(inputs: &[&About], picked: &[(usize, usize)]) -> Names {
 
 fn amount(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|&db| db >= 0.0).ok_or("write how many dB the bleed may fall, as in 12; 0 leaves it all")
-}
-
-/// The figures that `stream` and `separate` share.
-#[derive(Serialize)]
-pub struct Written {
-    outputs: Vec<String>,
-    rate: u32,
-    channels: usize,
-    sources: Sources,
-    frames: u64,
-    seconds: f64,
-    method: &'static str,
-    model: String,
-    times_real_time: f64,
-    tracks: Vec<TrackFigures>,
-    #[serde(skip)]
-    bleed: Vec<TrackBleed>,
-    #[serde(skip)]
-    names: Names,
-    #[serde(skip)]
-    directions: Vec<Option<Direction>>,
-}
-
-impl Written {
-    pub fn new(
-        paths: &[PathBuf],
-        names: &Names,
-        config: &Config,
-        frames: u64,
-        model: impl ToString,
-        bleed: Vec<TrackBleed>,
-        started: Instant,
-    ) -> Self {
-        let seconds = frames as f64 / f64::from(config.rate);
-        Self {
-            outputs: paths.iter().map(|path| path.to_string_lossy().into()).collect(),
-            rate: config.rate,
-            channels: config.channels,
-            sources: Sources::Count(config.sources),
-            frames,
-            seconds,
-            method: config.method.name(),
-            model: model.to_string(),
-            times_real_time: seconds / started.elapsed().as_secs_f64(),
-            tracks: bleed::figures(&bleed, names),
-            bleed,
-            names: names.clone(),
-            directions: Vec::new(),
-        }
-    }
-
-    /// With where each track's source is. Without a geometry there are no `directions`.
-    pub fn located(self, directions: Vec<Option<Direction>>) -> Self {
-        Self { sources: Sources::new(self.tracks.len(), &directions), directions, ..self }
-    }
-
-    /// The report of `command` on `inputs`.
-    pub fn page(&self, command: &str, inputs: &[PathBuf], notes: &[String], comparison: &Comparison) -> Result<Page> {
-        let name = |path: &PathBuf| plain(&path.file_name().unwrap_or_default().to_string_lossy());
-        let mut page =
-            Page::new(format!("unbraid {command}: {}", inputs.iter().map(name).collect::<Vec<_>>().join(", ")));
-        page.facts([
-            ("Microphones", self.channels.to_string()),
-            ("Sources", self.tracks.len().to_string()),
-            ("Length", format!("{:.1} s", self.seconds)),
-            ("Rate", format!("{} Hz", self.rate)),
-            ("Method", self.method.into()),
-            ("Model", self.model.clone()),
-            ("Speed", format!("{:.1}× real time", self.times_real_time)),
-        ]);
-        for note in notes {
-            page.text(format!("Note: {note}."));
-        }
-        page.tracks(comparison, &self.bleed, &self.names)?.directions(&self.directions, &self.names);
-        Ok(page)
-    }
-}
-
-/// What was taken out of the microphones before they were separated.
-#[derive(Default, Serialize)]
-pub struct Cleaning {
-    pub playback_echo: Option<EchoStatus>,
-    pub dereverberated: bool,
-}
-
-impl Cleaning {
-    pub fn tell(&self, console: &Console) {
-        if let Some(EchoStatus { delay_ms, drift_ppm, .. }) = self.playback_echo {
-            let drift =
-                if drift_ppm.abs() < 5.0 { String::new() } else { format!(" and drifted by {drift_ppm:+.0} ppm") };
-            console.status(format!("Took out the echo of the playback, which came {delay_ms:.0} ms late{drift}"));
-        }
-    }
-}
-
-impl fmt::Display for Written {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sources, Self { seconds, model, times_real_time, .. }) = (self.tracks.len(), self);
-        let names: Vec<_> =
-            self.outputs.iter().map(|name| if name == "-" { "stdout".into() } else { quoted(name) }).collect();
-        let plural = if sources == 1 { "" } else { "s" };
-        write!(f, "Wrote {sources} source{plural} of {seconds:.1} s to {}", names.join(", "))?;
-        write!(f, " (model: {model}; {times_real_time:.1}× real time)")?;
-        let is_any_parted = self.bleed.iter().any(|track| track.levels.is_some());
-        self.tracks.iter().filter(|_| is_any_parted).try_for_each(|track| write!(f, "\n  {track}"))?;
-        let mut found =
-            self.directions.iter().enumerate().filter_map(|(track, direction)| Some((track, (*direction)?)));
-        found.try_for_each(|(track, at)| write!(f, "\n  {}: {}", self.names.label(track), directions::in_words(at)))
-    }
 }

@@ -22,6 +22,7 @@ mod span;
 mod spectrum;
 mod table;
 mod turns;
+mod written;
 
 use std::process::ExitCode;
 

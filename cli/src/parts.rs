@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, path::Path};
 
 use anyhow::Result;
 
-use crate::audio::Input;
+use crate::audio::{Input, extension};
 
 /// The sizes, in bytes, at which recorders close a file and go on in another: 2 and 4 GB, or GiB.
 const FULL_SIZES: [RangeInclusive<u64>; 2] = [1_990_000_000..=1 << 31, 3_990_000_000..=1 << 32];
@@ -56,17 +56,14 @@ fn continues(all: &[Input], earlier: &Input, later: &Input) -> bool {
 }
 
 fn follows_in_time(earlier: &Input, later: &Input) -> bool {
-    let start = |input: &Input| input.about.broadcast.time_reference().filter(|&frames| frames > 0);
+    let start = |input: &Input| input.about.broadcast.time_code();
     let end = start(earlier).zip(earlier.claimed_frames).map(|(start, frames)| start.saturating_add(frames));
     end.zip(start(later)).is_some_and(|(end, start)| end.abs_diff(start) <= 1)
         && earlier.about.broadcast.track_name(0) == later.about.broadcast.track_name(0)
 }
 
 fn follows_in_name(all: &[Input], earlier: &Input, later: &Input) -> bool {
-    let is_beside = |a: &Path, b: &Path| {
-        a.parent() == b.parent()
-            && a.extension().map(|x| x.to_ascii_lowercase()) == b.extension().map(|x| x.to_ascii_lowercase())
-    };
+    let is_beside = |a: &Path, b: &Path| a.parent() == b.parent() && extension(a) == extension(b);
     if !is_beside(&earlier.about.path, &later.about.path) {
         return false;
     }
@@ -74,7 +71,7 @@ fn follows_in_name(all: &[Input], earlier: &Input, later: &Input) -> bool {
     let siblings: Vec<_> =
         all.iter().filter(|input| is_beside(&input.about.path, &later.about.path)).map(stem).collect();
     let size = earlier.about.path.metadata().map_or(0, |metadata| metadata.len());
-    let starts = [earlier, later].map(|input| input.about.broadcast.time_reference().filter(|&frames| frames > 0));
+    let starts = [earlier, later].map(|input| input.about.broadcast.time_code());
     let is_full = FULL_SIZES.iter().any(|sizes| sizes.contains(&size)) && starts.contains(&None);
     is_next_part(&stem(earlier), &stem(later), &siblings) || is_full && is_next_file(&stem(earlier), &stem(later))
 }

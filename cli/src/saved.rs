@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use unbraid::{Config, Filter, MismatchError, Model, SavedFilter, Setup};
 
 use crate::{
-    audio::{self, Keep, Output, OutputOptions, Spec},
+    audio::{self, Keep, Labels, Output, OutputOptions, Spec},
     console::{Console, quoted},
     exit::wrong_call,
     options::EngineOptions,
@@ -36,8 +36,7 @@ impl FilterOptions {
     /// Loads any filter, and refuses what is wrong whatever the input. No file of `inputs` is ever replaced.
     pub fn open(&self, engine: &EngineOptions, force: bool, inputs: &[PathBuf]) -> Result<Filters> {
         if let Some(path) = &self.save_filter {
-            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-            if audio::is_dash(path) || OTHER_EXTENSIONS.iter().any(|other| extension == *other) {
+            if audio::is_dash(path) || OTHER_EXTENSIONS.contains(&&*audio::extension(path)) {
                 let name = quoted(path);
                 return Err(wrong_call(format!(
                     "--save-filter takes a name such as room.unbraid, not {name}; --export-ir writes a filter as WAV"
@@ -85,7 +84,7 @@ impl Filters {
 
     /// The settings with the loaded filter's latency and sources. It also checks, before the work, that the impulse
     /// responses can be written.
-    pub fn adopt(&self, config: Config) -> Result<Config> {
+    pub fn adopt(&self, config: Config, console: &Console) -> Result<Config> {
         let config = match self.loaded.as_ref().zip(self.options.filter.as_deref()) {
             Some((saved, path)) => saved.adopt(&config).map_err(|error| match error {
                 MismatchError::Method(_) | MismatchError::Linear { .. } => {
@@ -95,9 +94,25 @@ impl Filters {
             })?,
             None => config,
         };
+        self.idle_options(&config).for_each(|option| {
+            console.note(format!(
+                "{option} takes nothing out, since the frozen filter holds nothing for it; leave out --freeze"
+            ));
+        });
         // Later files may lie in a folder that the first made, so they go first.
         self.response_files(&config)?.into_iter().rev().for_each(drop);
         Ok(config)
+    }
+
+    /// The options that would have to learn what a frozen filter lacks.
+    fn idle_options(&self, config: &Config) -> impl Iterator<Item = &'static str> {
+        let (has_echo, has_reverberation) = match self.loaded.as_ref().map(|saved| &saved.filter) {
+            Some(Filter::Cleaned(cleaned)) => (cleaned.playback() > 0, cleaned.dereverberates()),
+            _ => (false, false),
+        };
+        let options =
+            [("--playback", config.playback > 0 && !has_echo), ("--dereverb", config.dereverb && !has_reverberation)];
+        options.into_iter().filter(|&(_, lacks)| lacks && self.options.freeze).map(|(option, _)| option)
     }
 
     /// What the engine starts from.
@@ -129,7 +144,7 @@ impl Filters {
                 files.write(&(0..fir.taps()).flat_map(frame).collect::<Vec<_>>())?;
                 files.finish()?;
             }
-            if matches!(saved.filter, Filter::TwoStage(_)) {
+            if matches!(saved.filter.unmixing(), Filter::TwoStage(_)) {
                 console.note(
                     "impulse responses cannot hold the Wiener stage; a filter learnt with --linear gives better ones",
                 );
@@ -147,7 +162,8 @@ impl Filters {
         let options = OutputOptions { format: None, force: self.force };
         let create = |source| {
             let stem = format!("source-{source:0digits$}-from-microphone", digits = config.sources.to_string().len());
-            Output::create_named(&folder.join(""), &stem, spec, options, Keep::WhenFinished, &self.inputs)
+            let labels = Labels { stem, ..Labels::default() };
+            Output::create(&folder.join(""), &labels, spec, options, Keep::WhenFinished, &self.inputs)
         };
         (1..=config.sources).map(create).collect()
     }

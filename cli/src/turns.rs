@@ -24,12 +24,10 @@ impl TurnsOption {
     /// Refuses, before the work, a file that could not be written. No file of `inputs` is ever replaced.
     pub fn open(&self, force: bool, inputs: &[PathBuf]) -> Result<Option<TurnsFile>> {
         let Some(path) = &self.turns else { return Ok(None) };
-        let format = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        let format = match audio::extension(path).as_str() {
             // A live run or a pipe has no file to be named after.
-            Some("rttm") => {
-                Format::Rttm(file_id(inputs.first().filter(|input| !audio::is_dash(input)).unwrap_or(path)))
-            }
-            Some("txt") => Format::Labels,
+            "rttm" => Format::Rttm(file_id(inputs.first().filter(|input| !audio::is_dash(input)).unwrap_or(path))),
+            "txt" => Format::Labels,
             _ => {
                 return Err(wrong_call(format!(
                     "--turns takes a name that ends with .rttm, or with .txt for Audacity labels, not {}",

@@ -25,15 +25,6 @@ fn time_reference(folder: &Folder, name: &str) -> u64 {
     u64::from_le_bytes(bytes[bext + 338..].as_chunks().0[0])
 }
 
-fn listing(folder: &Folder, name: &str) -> Vec<String> {
-    let mut names: Vec<String> = fs::read_dir(folder.path(name))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
-    names.sort();
-    names
-}
-
 #[test]
 fn tracks_are_named_by_the_user_the_recorder_or_their_files() {
     let folder = with_input();
@@ -49,7 +40,7 @@ fn tracks_are_named_by_the_user_the_recorder_or_their_files() {
             ("poly.wav --keep-names", ["Boom.wav", "Q&A_2.wav"]),
         ] {
             folder.run(&format!("{command} {call} -o out/")).ok();
-            assert_eq!(listing(&folder, "out"), wanted);
+            assert_eq!(folder.names_in("out"), wanted);
             fs::remove_dir_all(folder.path("out")).unwrap();
         }
         for (call, words) in [
@@ -79,6 +70,9 @@ fn a_span_gives_just_those_frames_at_their_time_code() {
             assert_eq!(time_reference(&folder, "out.wav"), (1 << 32) + frames.start as u64);
         }
         folder.run(&format!("{command} in.wav --from 5 -o no.wav")).fails(1, "past the recording's end at 0:04.0");
+        let pipe = folder.pipe(&format!("{command} - --raw s16le:16000:2 --from 5 -o no.wav"), &[1; 4 * 64_000]);
+        pipe.fails(1, "past the recording's end at 0:04.0");
+        assert!(!folder.path("no.wav").exists());
         folder.run(&format!("{command} in.wav --from 2 --to 1 -o no.wav")).fails(2, "must come after");
     }
 }

@@ -53,6 +53,24 @@ fn on_a_full_disk_stream_keeps_what_it_wrote_and_separate_leaves_nothing() {
 }
 
 #[test]
+fn other_files_may_go_into_the_new_folder_of_the_tracks() {
+    let folder = with_input();
+    for command in COMMANDS {
+        let options = format!("--report {command}/page.html --turns {command}/turns.txt --save-filter {command}/room");
+        folder.run(&format!("{command} missing.wav -o {command}/ {options}")).fails(1, "missing.wav");
+        assert!(!folder.path(command).exists());
+        folder.run(&format!("{command} in.wav -o {command}/ {options}")).ok();
+        assert_eq!(folder.names_in(command), ["page.html", "room", "source-1.wav", "source-2.wav", "turns.txt"]);
+    }
+}
+
+#[test]
+fn flac_into_a_pipe_is_refused_with_the_remedy() {
+    let folder = with_input();
+    folder.shell("ln -s /dev/stdout out.flac; unbraid stream in.wav -o out.flac | cat").fails(1, "write .wav");
+}
+
+#[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let folder = with_input();
     for command in COMMANDS {

@@ -137,7 +137,12 @@ for name, audio in [('mix', scene.mixture), *((f'truth/{{k}}', image) for k, ima
 
     /// The names in the folder, hidden ones too, sorted.
     pub fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(&self.0).unwrap();
+        self.names_in("")
+    }
+
+    /// The same, of a folder within it.
+    pub fn names_in(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).unwrap();
         let mut names: Vec<_> =
             entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into_owned()).collect();
         names.sort();

@@ -44,7 +44,7 @@ impl Broadcast {
     }
 
     /// The first frame's time of day, in frames since midnight.
-    pub fn time_reference(&self) -> Option<u64> {
+    fn time_reference(&self) -> Option<u64> {
         let from_ixml = || {
             let document = self.document()?;
             let speed = child(document.root_element(), "SPEED")?;
@@ -52,6 +52,11 @@ impl Broadcast {
             Some(u64::from(half("HI")?) << 32 | u64::from(half("LO")?))
         };
         self.bext.as_ref().map(|bext| u64::from_le_bytes(bext[TIME_REFERENCE].as_chunks().0[0])).or_else(from_ixml)
+    }
+
+    /// The same, unless it is 0, which many programs write for none.
+    pub fn time_code(&self) -> Option<u64> {
+        self.time_reference().filter(|&frames| frames > 0)
     }
 
     /// The name that the recorder gave a channel, counted from 0.
@@ -85,12 +90,8 @@ pub struct Origin {
 impl Origin {
     /// That of the first input with a time code, or else of the first. Each comes with the output's offset from it.
     pub fn among<'a>(inputs: impl Iterator<Item = (&'a About, f64)>) -> Self {
-        // Many programs write a time of 0 for none.
         let rank = |broadcast: &Broadcast| {
-            (
-                broadcast.time_reference().is_none_or(|frames| frames == 0),
-                broadcast.ixml.is_none() && broadcast.bext.is_none(),
-            )
+            (broadcast.time_code().is_none(), broadcast.ixml.is_none() && broadcast.bext.is_none())
         };
         let chosen = inputs.min_by_key(|(about, _)| rank(&about.broadcast));
         chosen.map_or_else(Self::default, |(about, offset_seconds)| Self {

@@ -8,7 +8,7 @@ use unbraid::{
     offline::{Interleaved, Recording},
 };
 
-use super::{BLOCK_FRAMES, Input, Keep, Output, OutputOptions, Spec, output::NewFolders};
+use super::{BLOCK_FRAMES, Input, Keep, Labels, NewFolders, Output, OutputOptions, Spec};
 use crate::console::{Console, quoted};
 
 /// The most samples that a command holds in memory: 512 MB.
@@ -102,7 +102,7 @@ pub fn write_all(
     let _folder = NewFolders::create(folder)?;
     let mut outputs = Vec::new();
     for (path, samples, spec) in files {
-        let mut output = Output::create(path, *spec, options, Keep::WhenFinished, inputs)?;
+        let mut output = Output::create(path, &Labels::default(), *spec, options, Keep::WhenFinished, inputs)?;
         samples.chunks(BLOCK_FRAMES * spec.channels).try_for_each(|block| output.write(block))?;
         outputs.push(output);
     }

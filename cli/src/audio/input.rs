@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use unbraid::{ConfigError, RATES};
 
 use super::{
-    Broadcast, Spec, is_dash,
+    Broadcast, Spec, is_dash, name_or,
     pcm::Raw,
     read::{Demuxed, Encoding, Fault, Movie, Samples, Source, Wav, caf},
     unbuffered,
@@ -90,7 +90,7 @@ impl Input {
 
     /// As [`Self::open`], for samples that need not be sound.
     pub(super) fn open_at_any_rate(path: &Path, raw: Option<Raw>) -> Result<Vec<Self>> {
-        let name = if is_dash(path) { "stdin".into() } else { quoted(path) };
+        let name = name_or(path, "stdin");
         let mut tracks = Self::decode(path, raw).with_context(|| format!("cannot read {name}"))?;
         let is_alone = tracks.len() == 1;
         for (index, track) in tracks.iter_mut().enumerate() {
@@ -218,6 +218,11 @@ impl Input {
     /// The count of frames that [`Self::read`] has given.
     pub fn frames_read(&self) -> u64 {
         self.frames_read.saturating_sub(self.wanted.start)
+    }
+
+    /// The same, with those that were passed over ahead of the [limit](Self::limit).
+    pub fn frames_decoded(&self) -> u64 {
+        self.frames_read
     }
 
     /// Fails if the input came to no `frames` at all or some of its audio was not read, and warns if it is damaged.

@@ -10,16 +10,18 @@ mod read;
 mod stored;
 mod write;
 
-use std::{fs::File, io};
+use std::{fs::File, io, path::Path};
 
 pub use broadcast::{Broadcast, Origin};
 pub use clip::{Clip, check_size, write_all};
 pub use input::{About, Input};
-pub use output::{Labels, NewFolders, Output, OutputOptions};
+pub use output::{Labels, Output, OutputOptions};
 pub use pcm::Raw;
-pub use pending::{Keep, check_free, write_file};
+pub use pending::{Keep, NewFolders, check_free, write_file};
 pub use stored::Stored;
 pub use write::wav_bytes;
+
+use crate::console::quoted;
 
 /// The frames that are read from a file at a time.
 pub const BLOCK_FRAMES: usize = 8192;
@@ -34,8 +36,18 @@ pub struct Spec {
 }
 
 /// Whether the path stands for stdin or stdout.
-pub fn is_dash(path: &std::path::Path) -> bool {
+pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+/// A file's name for a message, or that of the `stream` which `-` stands for.
+pub fn name_or(path: &Path, stream: &str) -> String {
+    if is_dash(path) { stream.into() } else { quoted(path) }
+}
+
+/// In lower case, and empty if there is none.
+pub fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 /// Stdin or stdout as a file, without the standard library's buffer.
@@ -47,9 +59,4 @@ fn unbuffered(stream: impl std::os::fd::AsFd) -> io::Result<File> {
 #[cfg(windows)]
 fn unbuffered(stream: impl std::os::windows::io::AsHandle) -> io::Result<File> {
     Ok(stream.as_handle().try_clone_to_owned()?.into())
-}
-
-/// Copies one channel to another, each given as interleaved samples, their count of channels and an index.
-pub fn copy_channel(from: (&[f32], usize, usize), to: (&mut [f32], usize, usize)) {
-    to.0.chunks_exact_mut(to.1).zip(from.0.chunks_exact(from.1)).for_each(|(a, b)| a[to.2] = b[from.2]);
 }

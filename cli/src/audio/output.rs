@@ -1,7 +1,6 @@
 //! Where audio goes: a file, a folder of mono files, or a pipe.
 
 use std::{
-    fs::{self, File},
     io::{self, IsTerminal},
     path::{self, Path, PathBuf},
 };
@@ -12,17 +11,15 @@ use same_file::Handle;
 use super::{
     Origin, Spec, is_dash,
     pcm::Pcm,
-    pending::{Keep, Pending, check_free, is_input},
+    pending::{Keep, NewFolders, Pending, check_free, is_input},
     unbuffered,
-    write::{FlacWriter, Header, PcmWriter},
+    write::{Header, PcmWriter, Writer, container},
 };
 use crate::{
     console::{self, quoted},
     exit::wrong_call,
     names::Names,
 };
-
-const FLAC_CHANNELS: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -36,10 +33,25 @@ pub struct OutputOptions {
 }
 
 /// What an output says of its audio.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Labels {
+    /// Without `names`, a folder's files are `STEM-1.wav`, `STEM-2.wav` and so on.
+    pub stem: String,
     pub names: Names,
     pub origin: Origin,
+}
+
+impl Default for Labels {
+    fn default() -> Self {
+        Self { stem: "source".into(), names: Names::default(), origin: Origin::default() }
+    }
+}
+
+impl Labels {
+    /// The file in `folder` for each of so many `tracks`.
+    fn files_in(&self, folder: &Path, tracks: usize) -> Vec<PathBuf> {
+        self.names.file_stems(&self.stem, tracks).into_iter().map(|stem| folder.join(stem + ".wav")).collect()
+    }
 }
 
 /// Interleaved audio on its way out.
@@ -56,26 +68,8 @@ pub struct Output {
 impl Output {
     /// Opens `-` as stdout, a folder or `name/` as a mono file per channel, and any other path as one file whose
     /// extension gives its format. No file of `inputs` is ever replaced.
-    pub fn create(path: &Path, spec: Spec, options: OutputOptions, keep: Keep, inputs: &[PathBuf]) -> Result<Self> {
-        Self::create_named(path, "source", spec, options, keep, inputs)
-    }
-
-    /// As [`Output::create`], with a folder's files named `STEM-1.wav`, `STEM-2.wav` and so on.
-    pub fn create_named(
+    pub fn create(
         path: &Path,
-        stem: &str,
-        spec: Spec,
-        options: OutputOptions,
-        keep: Keep,
-        inputs: &[PathBuf],
-    ) -> Result<Self> {
-        Self::create_labelled(path, stem, &Labels::default(), spec, options, keep, inputs)
-    }
-
-    /// As [`Output::create_named`], with a time code and the tracks' names, which also name a folder's files.
-    pub fn create_labelled(
-        path: &Path,
-        stem: &str,
         labels: &Labels,
         spec: Spec,
         options: OutputOptions,
@@ -88,20 +82,20 @@ impl Output {
             vec![Track::stdout(spec, options, labels, inputs)?]
         } else if Self::is_folder(path) {
             folders = NewFolders::create(path)?;
-            let mono = |(index, name): (usize, String)| {
-                file(&path.join(name + ".wav"), Spec { channels: 1, ..spec }, names.get(index..=index).unwrap_or(&[]))
+            let mono = |(index, path): (usize, PathBuf)| {
+                file(&path, Spec { channels: 1, ..spec }, names.get(index..=index).unwrap_or(&[]))
             };
-            labels.names.file_stems(stem, spec.channels).into_iter().enumerate().map(mono).collect::<Result<_>>()?
+            labels.files_in(path, spec.channels).into_iter().enumerate().map(mono).collect::<Result<_>>()?
         } else {
             vec![file(path, spec, names)?]
         };
         Ok(Self { tracks, _folders: folders, spec, keep, clipped_samples: 0 })
     }
 
-    /// Fails early if a file is one that [`Self::create_labelled`] would refuse.
-    pub fn check(path: &Path, stems: &[String], spec: Spec, options: OutputOptions, inputs: &[PathBuf]) -> Result<()> {
+    /// Fails early if a file is one that [`Self::create`] would refuse.
+    pub fn check(path: &Path, labels: &Labels, spec: Spec, options: OutputOptions, inputs: &[PathBuf]) -> Result<()> {
         if path.is_dir() {
-            stems.iter().try_for_each(|stem| check_free(&path.join(format!("{stem}.wav")), options.force, inputs))?;
+            labels.files_in(path, spec.channels).iter().try_for_each(|file| check_free(file, options.force, inputs))?;
         } else if !is_dash(path) && !Self::is_folder(path) {
             container(path, spec, options.format)?;
         }
@@ -125,7 +119,7 @@ impl Output {
             return track.write(interleaved, self.keep);
         }
         self.tracks.iter_mut().enumerate().try_for_each(|(channel, track)| {
-            let mono: Vec<f32> = interleaved[channel..].iter().step_by(self.spec.channels).copied().collect();
+            let mono: Vec<f32> = interleaved.chunks_exact(self.spec.channels).map(|frame| frame[channel]).collect();
             track.write(&mono, self.keep)
         })
     }
@@ -191,11 +185,8 @@ impl Track {
 
     fn write(&mut self, interleaved: &[f32], keep: Keep) -> Result<()> {
         let takes_name = keep == Keep::AsWritten && self.pending.is_some();
-        let written = match &mut self.writer {
-            Writer::Pcm(writer) if takes_name => writer.flush().and_then(|()| writer.write(interleaved)),
-            Writer::Pcm(writer) => writer.write(interleaved),
-            Writer::Flac(writer) => writer.write(interleaved),
-        };
+        let header = if takes_name { self.writer.flush() } else { Ok(()) };
+        let written = header.and_then(|()| self.writer.write(interleaved));
         if takes_name {
             self.commit()?;
         }
@@ -211,84 +202,6 @@ impl Track {
             "cannot write to stdout".into()
         } else {
             format!("cannot write {}", quoted(&self.path))
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Container {
-    Wav,
-    Caf,
-    Flac,
-    Raw,
-}
-
-/// The container that a name asks for, and the samples to put in it.
-fn container(path: &Path, spec: Spec, format: Option<Pcm>) -> Result<(Container, Pcm)> {
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let refuse = |reason: &str| Err(wrong_call(format!("cannot write {}: {reason}", quoted(path))));
-    let pcm = format.unwrap_or(if extension == "flac" { Pcm::S24le } else { Pcm::F32le });
-    let is_stream = path.exists() && !path.is_file();
-    match extension.as_str() {
-        "wav" | "wave" | "rf64" => Ok((Container::Wav, pcm)),
-        "raw" | "pcm" => Ok((Container::Raw, pcm)),
-        "caf" if pcm != Pcm::U8 => Ok((Container::Caf, pcm)),
-        "caf" => refuse("CAF has no unsigned samples; choose another --format"),
-        "flac" if spec.channels > FLAC_CHANNELS => refuse("FLAC holds 8 channels at most; write .wav or a folder/"),
-        "flac" if !matches!(pcm, Pcm::S16le | Pcm::S24le) => refuse("FLAC holds only s16le and s24le"),
-        "flac" => Ok((Container::Flac, pcm)),
-        _ if is_stream => Ok((if format.is_some() { Container::Raw } else { Container::Wav }, pcm)),
-        _ => refuse("end the name with .wav, .flac, .caf or .raw, or with / for a folder of mono files"),
-    }
-}
-
-enum Writer {
-    Pcm(PcmWriter),
-    Flac(Box<FlacWriter>),
-}
-
-impl Writer {
-    fn new(
-        file: File,
-        container: Container,
-        spec: Spec,
-        pcm: Pcm,
-        origin: &Origin,
-        names: &[String],
-    ) -> io::Result<Self> {
-        let header = match container {
-            Container::Wav => Header::wav(spec, pcm, origin, names),
-            Container::Caf => Header::Caf,
-            Container::Raw => Header::None,
-            Container::Flac => return Ok(Self::Flac(Box::new(FlacWriter::new(file, spec, pcm, origin)?))),
-        };
-        let is_seekable = file.metadata()?.is_file();
-        Ok(Self::Pcm(PcmWriter::new(file, spec, pcm, header, is_seekable)))
-    }
-
-    fn finish(&mut self) -> io::Result<()> {
-        match self {
-            Self::Pcm(writer) => writer.finish(),
-            Self::Flac(writer) => writer.finish(),
-        }
-    }
-}
-
-/// Folders that were made for a run, deepest first. Those still empty at its end are removed.
-#[derive(Default)]
-pub struct NewFolders(Vec<PathBuf>);
-
-impl NewFolders {
-    pub fn create(path: &Path) -> Result<Self> {
-        let new = Self(path.ancestors().take_while(|folder| !folder.exists()).map(Into::into).collect());
-        fs::create_dir_all(path).map(|()| new).with_context(|| format!("cannot make the folder {}", quoted(path)))
-    }
-}
-
-impl Drop for NewFolders {
-    fn drop(&mut self) {
-        for folder in &self.0 {
-            let _ = fs::remove_dir(folder);
         }
     }
 }

@@ -97,3 +97,22 @@ impl Pending {
         }
     }
 }
+
+/// Folders that were made for a run, deepest first. Those still empty at its end are removed.
+#[derive(Default)]
+pub struct NewFolders(Vec<PathBuf>);
+
+impl NewFolders {
+    pub fn create(path: &Path) -> Result<Self> {
+        let new = Self(path.ancestors().take_while(|folder| !folder.exists()).map(Into::into).collect());
+        fs::create_dir_all(path).map(|()| new).with_context(|| format!("cannot make the folder {}", quoted(path)))
+    }
+}
+
+impl Drop for NewFolders {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}

@@ -52,7 +52,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
     let playback = playback(&args, &input)?;
     let joined = playback.as_ref().map_or(0, |port| port.format.used_channels());
     let config = args.engine.config_with_playback(microphones.len(), joined, input.format.rate)?;
-    let config = filters.adopt(config).map_err(or_forget)?;
+    let config = filters.adopt(config, console).map_err(or_forget)?;
     if let Some(solo) = args.solo.filter(|&solo| usize::from(solo) > config.sources) {
         return Err(wrong_call(format!("--solo names source {solo}, but there are {}", config.sources)));
     }

@@ -14,12 +14,13 @@ use crate::{
     audio::{About, Keep, Origin, Output, Stored},
     console::Console,
     exit,
-    file_options::{Cleaning, FileOptions, Written},
+    file_options::FileOptions,
     folders,
     names::Names,
     options::EngineOptions,
     report::Comparison,
     saved::FilterOptions,
+    written::Written,
 };
 
 /// The steps of the progress bar.
@@ -58,8 +59,6 @@ struct Figures<'a> {
     written: &'a Written,
     changes_seconds: Vec<f64>,
     #[serde(flatten)]
-    cleaning: Cleaning,
-    #[serde(flatten)]
     findings: Findings,
 }
 
@@ -82,6 +81,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
 fn run_take(args: Args, console: &Console) -> Result<()> {
     let started = Instant::now();
     let Args { files, engine, filters, .. } = &args;
+    let _folder = files.make_folder()?;
     let filters = filters.open(engine, files.writing.force, &files.inputs)?;
     let report = files.report.open(files.writing.force, &files.inputs)?;
     let turns_file = files.turns.open(files.writing.force, &files.inputs)?;
@@ -109,7 +109,7 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
     });
     let is_all = engine.channels.is_empty() && engine.playback.is_empty();
     let take = Take::new(stored.collect::<Result<_>>()?, if is_all { &[] } else { &channels })?;
-    let config = filters.adopt(settings(engine, take.channels(), rate)?)?;
+    let config = filters.adopt(settings(engine, take.channels(), rate)?, console)?;
     let picked: Vec<_> = take.microphones().iter().map(|microphone| (microphone.input, microphone.channel)).collect();
     let names = files.names(&abouts.iter().collect::<Vec<_>>(), &picked, &config)?;
 
@@ -132,11 +132,9 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
     let paths = output.expect("a run that ends has begun").finish()?;
 
     summary.notes.iter().for_each(|note| console.note(note));
-    let cleaning = Cleaning { playback_echo: summary.echo, dereverberated: summary.dereverberated };
-    cleaning.tell(console);
     let frames = findings.frames as u64;
-    let written =
-        Written::new(&paths, &names, &config, frames, summary.model, bleed, started).located(summary.directions);
+    let written = Written::new(&paths, &names, &config, frames, &summary, bleed, started);
+    written.tell_of_echo(console);
     let changes_seconds: Vec<_> = summary.changes.iter().map(|&frame| frame as f64 / f64::from(rate)).collect();
     turns_file.map_or(Ok(()), |file| file.write(&turns, &names, rate, console))?;
     filters.save(&config, summary.filter.unwrap_or(Filter::pass_through(config.sources, config.channels)), console)?;
@@ -152,7 +150,7 @@ fn run_take(args: Args, console: &Console) -> Result<()> {
         let bare = placement.input.strip_prefix('\'').and_then(|name| name.strip_suffix('\''));
         placement.input = bare.unwrap_or(&placement.input).into();
     }
-    console.summary(&Figures { written: &written, changes_seconds, cleaning, findings }, &written)
+    console.summary(&Figures { written: &written, changes_seconds, findings }, &written)
 }
 
 struct Destination<'a> {

@@ -79,7 +79,7 @@ fn by_name(paths: &[PathBuf], options: &FileOptions) -> Result<Vec<Recorded>> {
             }
         }
         for input in parts::join(inputs)? {
-            let has_time_code = input.about.broadcast.time_reference().is_some_and(|frames| frames > 0);
+            let has_time_code = input.about.broadcast.time_code().is_some();
             pieces.push((input.paths().into_iter().map(Into::into).collect(), input.spec.channels, has_time_code));
         }
         for (files, channels, has_time_code) in pieces {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use same_file::is_same_file;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{console::quoted, file_options::FileOptions};
+use crate::{audio::extension, console::quoted, file_options::FileOptions};
 
 /// Some of these cannot be decoded, but they are recordings, and an error is better than leaving them out.
 const EXTENSIONS: &str = "3gp aac ac3 aif aifc aiff amr au avi bwf caf flac m2ts m4a m4v mka mkv mov mp2 mp3 mp4 mts \
@@ -16,9 +16,7 @@ const HEADERLESS: &str = "pcm raw";
 /// All that are in it or below it, but for hidden ones and those in the output. Numbers in names sort by their value.
 pub fn audio_files(folder: &Path, options: &FileOptions) -> Result<Vec<PathBuf>> {
     let extensions = if options.raw.is_some() { HEADERLESS } else { EXTENSIONS };
-    let is_audio = |path: &Path| {
-        path.extension().is_some_and(|own| extensions.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
-    };
+    let is_audio = |path: &Path| extensions.split(' ').any(|known| known == extension(path));
     let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     let is_output = |path: &Path| path.is_dir() && is_same_file(path, &options.output).unwrap_or(false);
     let is_wanted = |entry: &DirEntry| entry.depth() == 0 || !(is_hidden(entry) || is_output(entry.path()));

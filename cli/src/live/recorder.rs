@@ -54,8 +54,9 @@ impl Recorder {
     fn open(&self, number: usize, options: OutputOptions) -> Result<[Output; 2]> {
         let [sources, microphones] = names(&self.path, number);
         let create = |(path, stem): (PathBuf, String), channels, names| {
-            let (spec, labels) = (Spec { channels, rate: self.config.rate }, Labels { names, ..Labels::default() });
-            Output::create_labelled(&path, &stem, &labels, spec, options, Keep::AsWritten, &[])
+            let (spec, labels) =
+                (Spec { channels, rate: self.config.rate }, Labels { stem, names, ..Labels::default() });
+            Output::create(&path, &labels, spec, options, Keep::AsWritten, &[])
         };
         let named = self.names.prefixed(sources.1.trim_end_matches("source"));
         Ok([create(sources, self.config.sources, named)?, create(microphones, self.config.channels, Names::default())?])

@@ -73,7 +73,7 @@ pub fn run(
     let spec = Spec { channels: config.sources, rate: config.rate };
     let names = args.names.of(config.sources)?;
     let labels = Labels { names: names.clone(), ..Labels::default() };
-    let create = |path| Output::create_labelled(path, "source", &labels, spec, args.files, Keep::AsWritten, &[]);
+    let create = |path| Output::create(path, &labels, spec, args.files, Keep::AsWritten, &[]);
     let out = args.out.as_deref().map(create).transpose()?;
     // Opening a named pipe waits for its reader, and Ctrl-C must end that. From here on it ends the run in good order.
     interrupted();

@@ -7,10 +7,7 @@ mod signals;
 mod timeline;
 mod tracks;
 
-use std::{
-    fmt::Display,
-    path::{Path, PathBuf},
-};
+use std::{fmt::Display, path::PathBuf};
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -42,16 +39,12 @@ impl ReportOption {
     /// Refuses, before the work, a page that could not be written. No file of `inputs` is ever replaced.
     pub fn open(&self, force: bool, inputs: &[PathBuf]) -> Result<Option<Report>> {
         let Some(path) = &self.report else { return Ok(None) };
-        if !is_html(path) {
+        if !["html", "htm"].contains(&&*audio::extension(path)) {
             return Err(wrong_call(format!("--report takes a name that ends with .html, not {}", quoted(path))));
         }
         audio::check_free(path, force, inputs)?;
         Ok(Some(Report { path: path.clone(), force }))
     }
-}
-
-fn is_html(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["html", "htm"].iter().any(|html| extension.eq_ignore_ascii_case(html)))
 }
 
 /// Where a page will go.

@@ -19,8 +19,8 @@ pub use numbers::Decimal;
 pub use write::Destination;
 
 use crate::{
-    audio::{Clip, is_dash},
-    console::{Console, quoted},
+    audio::{Clip, is_dash, name_or},
+    console::Console,
     exit::wrong_call,
 };
 
@@ -70,7 +70,7 @@ impl Column {
 impl Table {
     /// Reads a file, or stdin for `-`. The contents decide the format, never the name.
     pub fn read(path: &Path, decimal: Option<Decimal>, console: &Console) -> Result<Self> {
-        let name = if is_dash(path) { "stdin".into() } else { quoted(path) };
+        let name = name_or(path, "stdin");
         let failure = || format!("cannot read {name}");
         let bytes = bytes_of(path).with_context(failure)?;
         if is_audio(&bytes) && path.is_file() {

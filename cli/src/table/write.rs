@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::{Table, Values, npy};
 use crate::{
-    audio::{self, Spec, is_dash},
+    audio::{self, Keep, Labels, Output, Spec, is_dash},
     console::{self, plain, quoted},
     exit::wrong_call,
 };
@@ -32,7 +32,7 @@ pub struct Destination {
 impl Destination {
     /// Refuses, before the work, a table that could not be written. No file of `inputs` is ever replaced.
     pub fn open(path: &Path, force: bool, inputs: &[PathBuf]) -> Result<Self> {
-        let format = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+        let format = match audio::extension(path).as_str() {
             "csv" => Format::Text(b','),
             "tsv" | "txt" => Format::Text(b'\t'),
             "npy" => Format::Npy,
@@ -69,7 +69,8 @@ impl Destination {
                 let (spec, scale) = (Spec { channels: frames.nrows(), rate }, frames.amax().recip());
                 let samples: Vec<_> = frames.iter().map(|sample| (sample * scale) as f32).collect();
                 let options = audio::OutputOptions { force: self.force, ..Default::default() };
-                let mut output = audio::Output::create(&self.path, spec, options, audio::Keep::WhenFinished, &[])?;
+                let mut output =
+                    Output::create(&self.path, &Labels::default(), spec, options, Keep::WhenFinished, &[])?;
                 output.write(&samples)?;
                 return output.finish().map(|_| scale);
             }

@@ -37,3 +37,7 @@ impl Fault {
         Self::Damaged("is cut short".into())
     }
 }
+
+fn big_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}

@@ -1,10 +1,11 @@
 //! Encoders.
 
+mod container;
 mod flac;
 mod headers;
 mod pcm;
 
-pub use flac::FlacWriter;
+pub use container::{Writer, container};
 pub use headers::{Header, wav_bytes};
 pub use pcm::PcmWriter;
 

@@ -10,7 +10,7 @@ use unbraid::batch::{IcaError, Sphering};
 
 use self::{findings::Findings, options::IcaOptions};
 use crate::{
-    audio::is_dash,
+    audio::name_or,
     console::{Console, quoted},
     exit::wrong_call,
     report::ReportOption,
@@ -72,7 +72,7 @@ pub fn run(args: Args, console: &Console) -> Result<()> {
 
     let findings = Findings::new(args.analysis.method(), &channels, &fit, &sources, scale);
     findings.doubts().iter().for_each(|doubt| console.warn(doubt));
-    let place = if is_dash(&args.output) { "stdout".into() } else { quoted(&args.output) };
+    let place = name_or(&args.output, "stdout");
     console.summary(&findings, format!("{}\nWrote the sources to {place}", findings.text()))?;
     let Some(report) = report else { return Ok(()) };
     let sphered = Table::of_matrix(&Sphering::fit(&data, ica.components)?.transform(&data)?, "sphered");

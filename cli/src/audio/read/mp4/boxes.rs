@@ -2,22 +2,18 @@
 
 use std::ops::Range;
 
-use crate::audio::read::Source;
+use crate::audio::read::{Source, big_endian};
 
 /// The bytes of the file that a box's contents take.
 pub type Extent = Range<u64>;
-
-pub fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
-}
 
 /// The name and the extent of each box.
 pub fn all(source: &mut Source, mut within: Extent) -> Vec<([u8; 4], Extent)> {
     let mut found = Vec::new();
     while !within.is_empty() {
         let header = start(source, &within);
-        let (header_size, size) = match number(&header[..4]) {
-            1 => (16, number(&header[8..16])),
+        let (header_size, size) = match big_endian(&header[..4]) {
+            1 => (16, big_endian(&header[8..16])),
             size => (8, size),
         };
         if size < header_size {
@@ -54,5 +50,5 @@ pub fn header(source: &mut Source, within: &Extent, path: &[&[u8; 4]]) -> Option
 pub fn table(source: &mut Source, within: &Extent, name: &[u8; 4], width: usize) -> Option<Vec<u64>> {
     let extent = find(source, within, &[name])?;
     let bytes = source.bytes_at(extent.start, extent.end - extent.start).ok()?;
-    Some(bytes.get(8..)?.chunks_exact(width).map(number).collect())
+    Some(bytes.get(8..)?.chunks_exact(width).map(big_endian).collect())
 }

@@ -7,8 +7,8 @@ use std::io;
 
 use symphonia::core::formats::FormatReader;
 
-use super::{LONGEST_GAP_SECONDS, Run, Samples, Source};
-use boxes::{Extent, number};
+use super::{LONGEST_GAP_SECONDS, Run, Samples, Source, big_endian};
+use boxes::Extent;
 use pcm::Uncompressed;
 
 /// The default is that of a file of another kind.
@@ -105,8 +105,8 @@ fn edit(list: &[u8], movie_ticks: u64, track_ticks: u64) -> Option<Edit> {
     let entry = |index: usize| list[8 + index * (2 * width + 4)..][..2 * width].split_at(width);
     let is_delayed = entry(0).1.iter().all(|&byte| byte == 0xff);
     let (length, start) = entry(is_delayed.into());
-    let seconds = |bytes, ticks| number(bytes) as f64 / ticks as f64;
-    (number(&list[4..8]) == 1 + u64::from(is_delayed) && movie_ticks.min(track_ticks) > 0).then(|| Edit {
+    let seconds = |bytes, ticks| big_endian(bytes) as f64 / ticks as f64;
+    (big_endian(&list[4..8]) == 1 + u64::from(is_delayed) && movie_ticks.min(track_ticks) > 0).then(|| Edit {
         delay: if is_delayed { seconds(entry(0).0, movie_ticks).min(LONGEST_GAP_SECONDS) } else { 0.0 },
         start: seconds(start, track_ticks),
         length: seconds(length, movie_ticks),
@@ -119,5 +119,5 @@ fn width(contents: &[u8]) -> usize {
 }
 
 fn ticks_per_second(header: &[u8]) -> u64 {
-    number(&header[4 + 2 * width(header)..][..4])
+    big_endian(&header[4 + 2 * width(header)..][..4])
 }

@@ -2,11 +2,11 @@
 //!
 //! symphonia takes it a frame at a time, in two channels at most, and ignores its byte order.
 
-use super::boxes::{self, Extent, number};
+use super::boxes::{self, Extent};
 use crate::audio::{
     MAX_CHANNELS, Spec,
     pcm::Pcm,
-    read::{Encoding, Run, Source},
+    read::{Encoding, Run, Source, big_endian},
 };
 
 pub struct Uncompressed {
@@ -22,7 +22,7 @@ impl Uncompressed {
         let (name, entry) = boxes::all(source, descriptions.start + 8..descriptions.end).into_iter().next()?;
         let (spec, encoding) = describe(source, &name, entry, ticks_per_second)?;
         // A sample is nearly always one frame, and otherwise its size says how many.
-        let sample_bytes = number(&boxes::header(source, table, &[b"stsz"])?[4..8]);
+        let sample_bytes = big_endian(&boxes::header(source, table, &[b"stsz"])?[4..8]);
         let frames_per_sample = (sample_bytes / (spec.channels * encoding.bytes()) as u64).max(1);
         let offsets = boxes::table(source, table, b"stco", 4).or_else(|| boxes::table(source, table, b"co64", 8))?;
         // Each group gives its first chunk, counted from 1, and the samples in each.
@@ -40,7 +40,7 @@ impl Uncompressed {
 /// The meaning of a sound description: one of QuickTime's three versions, or that of ISO/IEC 23003-5.
 fn describe(source: &mut Source, name: &[u8; 4], entry: Extent, ticks_per_second: u64) -> Option<(Spec, Encoding)> {
     let fields = boxes::start(source, &entry);
-    let [version, channels, bits, rate] = [8..10, 16..18, 18..20, 24..26].map(|at| number(&fields[at]));
+    let [version, channels, bits, rate] = [8..10, 16..18, 18..20, 24..26].map(|at| big_endian(&fields[at]));
     let extensions = entry.start + if version == 0 { 28 } else { 44 }..entry.end;
     let says_little = boxes::header(source, &extensions, &[b"wave", b"enda"]).is_some_and(|order| order[1] == 1);
     // The field cannot hold a rate above 65535.
@@ -58,8 +58,9 @@ fn describe(source: &mut Source, name: &[u8; 4], entry: Extent, ticks_per_second
             (name == b"fpcm", layout[5].into(), layout[4] & 1 == 1)
         }
         b"lpcm" if version == 2 => {
-            let [bits, flags, frame_bytes] = [48..52, 52..56, 56..60].map(|at| number(&fields[at]));
-            (channels, rate) = (number(&fields[40..44]), f64::from_bits(number(&fields[32..40])).round() as u32);
+            let [bits, flags, frame_bytes] = [48..52, 52..56, 56..60].map(|at| big_endian(&fields[at]));
+            (channels, rate) =
+                (big_endian(&fields[40..44]), f64::from_bits(big_endian(&fields[32..40])).round() as u32);
             (frame_bytes * 8 == bits * channels).then_some((flags & 1 == 1, bits, flags & 2 == 0))?
         }
         _ => return None,
