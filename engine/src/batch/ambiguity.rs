@@ -1,12 +1,11 @@
 //! Finds the sources that a method could not tell apart: those whose statistic differs by no more than chance.
 
-use std::fmt;
+use std::{fmt, slice, sync::OnceLock};
 
 use nalgebra::{DMatrix, DVector};
 
 use super::contrast::standardised_variance;
 use super::tensor::multiply;
-use super::update::{Moments, row_dots};
 use crate::config::Contrast;
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
@@ -52,15 +51,14 @@ impl fmt::Display for Cause {
     }
 }
 
-/// The outputs W z, of unit variance, that the contrast finds Gaussian, if there are two or more.
+/// The outputs W z, of unit variance, that their `gamma` under the contrast shows as Gaussian, if there are two or more.
 pub(super) fn gaussian<T: Real>(
     z: &Table<T>,
     w: &DMatrix<f64>,
+    gamma: &DVector<f64>,
     contrast: Contrast,
-    noise: Option<&DMatrix<f64>>,
 ) -> Vec<Indistinct> {
-    let gamma = Moments::of(z, w, contrast, noise).gamma(w);
-    let error = (standardised_variance(|y| y * contrast.g(y) - contrast.slope(y)) / z.samples as f64).sqrt();
+    let error = (gamma_variance(contrast) / z.samples as f64).sqrt();
     // The method sought out the least Gaussian directions, and the more dimensions it had, the more luck it found.
     let errors = CHANCE + (z.signals as f64).sqrt();
     let bound = errors * error;
@@ -68,7 +66,7 @@ pub(super) fn gaussian<T: Real>(
     if suspects < 2 {
         return Vec::new();
     }
-    let correlation = row_dots(&(w * super::tensor::lagged_covariance(z, 1)), w);
+    let correlation = neighbour_correlation(z, w);
     let memory = correlation.map(|r| r.abs().min(0.999).powi(3)).map(|r| ((1.0 + r) / (1.0 - r)).min(LONGEST_MEMORY));
     // That memory is a random signal's. A periodic one is as smooth, but has the same γ in every stretch.
     let scatter = |k: usize| {
@@ -80,6 +78,31 @@ pub(super) fn gaussian<T: Real>(
     };
     let is_gaussian: Vec<bool> = gamma.iter().enumerate().map(is_gaussian).collect();
     groups(w.nrows(), Cause::Gaussian, |k, l| is_gaussian[k] && is_gaussian[l])
+}
+
+/// n times the variance of γ over n Gaussian samples. It is kept, since it costs as much as a small fit.
+fn gamma_variance(contrast: Contrast) -> f64 {
+    static KNOWN: [OnceLock<f64>; Contrast::ALL.len()] = [const { OnceLock::new() }; _];
+    *KNOWN[contrast as usize].get_or_init(|| standardised_variance(|y| y * contrast.g(y) - contrast.slope(y)))
+}
+
+/// The correlation of each output's neighbouring samples, in some tiles from all over the data.
+fn neighbour_correlation<T: Real>(z: &Table<T>, w: &DMatrix<f64>) -> DVector<f64> {
+    /// The least tiles to look at, if there are as many.
+    const LEAST_TILES: usize = 8;
+    /// The longest way from one to the next, in tiles.
+    const LONGEST_STRIDE: usize = 16;
+    let (weights, mut outputs, mut steps) = (w.map(T::of), Row::zeros(w.nrows()), Row::zeros(1));
+    let mut sums = vec![[0.0; 2]; w.nrows()];
+    for index in (0..z.tiles()).step_by((z.tiles() / LEAST_TILES).clamp(1, LONGEST_STRIDE)) {
+        kernels::mix(&weights, z.tile(index), &mut outputs);
+        for (y, [squares, changes]) in outputs.iter().zip(&mut sums) {
+            steps[0].0.iter_mut().zip(y.0.iter().zip(&y.0[1..])).for_each(|(change, (&a, &b))| *change = b - a);
+            kernels::add_upper_products(slice::from_ref(y), slice::from_mut(squares));
+            kernels::add_upper_products(&steps, slice::from_mut(changes));
+        }
+    }
+    DVector::from_iterator(sums.len(), sums.iter().map(|[squares, changes]| 1.0 - changes / (2.0 * squares)))
 }
 
 /// The standard error of γ = E{y g(y) − g′(y)}, from its means over successive batches of `y`. What a batch's own

@@ -9,12 +9,15 @@ use rand_pcg::Pcg64;
 
 use super::error::{MAX_TENSOR_COMPONENTS, check_shape};
 use super::iterate::{self, Schedule, Solution};
-use super::sphering::{Centred, Sphering, check_finite, check_size, project};
-use super::update::{Rule, descending, eigen, scale_rows, symmetric, unit_rows};
-use super::{Algorithm, CumulantSet, IcaError, Indistinct, ambiguity, jacobi, tensor};
+use super::sphering::{Centred, Sphering, check_finite, check_size};
+use super::update::{Moments, Rule, descending, eigen, scale_rows, symmetric, unit_rows};
+use super::{Algorithm, CumulantSet, Data, IcaError, Indistinct, ambiguity, jacobi, tensor};
 use crate::config::{Contrast, STEPS};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
+
+/// The least tolerance that a fixed point reaches in single precision, which is twice as fast, with room to spare.
+const SINGLE_TOLERANCE: f64 = 1e-11;
 
 /// The settings of an analysis. Start from [`Ica::new`] or the default, FastICA, and change what you need.
 #[derive(Clone, Debug, PartialEq)]
@@ -71,18 +74,20 @@ impl Ica {
         self.fit_until(data, &AtomicBool::new(false))
     }
 
-    /// As [`Ica::fit`], but it gives up after the iteration in which another thread sets `stop`.
-    pub fn fit_until<T: Real>(&self, data: &DMatrix<T>, stop: &AtomicBool) -> Result<Fit<T>, IcaError> {
+    /// As [`Ica::fit`], but it takes [`Data`] in either order, and gives up after the iteration in which another thread
+    /// sets `stop`.
+    pub fn fit_until<'a, T: Real>(&self, data: impl Into<Data<'a, T>>, stop: &AtomicBool) -> Result<Fit<T>, IcaError> {
+        let data = data.into();
         let components = check_size(data.shape(), self.components)?;
         self.check(data.shape(), components)?;
         let centred = Centred::new(data, self.parallel)?;
         let (sphering, noise) = centred.sphering(components, self.noise_covariance.as_ref())?;
-        let z = centred.sphered(&sphering);
-        let start = match &self.start {
-            Some(start) => unit_rows(start * &sphering.inverse),
-            None => random_start(&z, self.directions.unwrap_or(components), self.seed),
+        let start = self.start.as_ref().map(|start| unit_rows(start * &sphering.inverse));
+        let is_fixed_point = self.algorithm.update().is_some_and(|update| !update.is_gradient());
+        let (solution, indistinct) = match is_fixed_point && self.tolerance >= SINGLE_TOLERANCE {
+            true => self.unmix(&centred.sphered::<f32>(&sphering), noise.as_ref(), start, stop),
+            false => self.unmix(&centred.sphered::<T>(&sphering), noise.as_ref(), start, stop),
         };
-        let (solution, indistinct) = self.unmix(&z, noise.as_ref(), start, stop);
         if stop.load(Relaxed) { Err(IcaError::Stopped) } else { Ok(Fit::new(&sphering, solution, indistinct)) }
     }
 
@@ -131,18 +136,21 @@ impl Ica {
         &self,
         z: &Table<T>,
         noise: Option<&DMatrix<f64>>,
-        start: DMatrix<f64>,
+        given_start: Option<DMatrix<f64>>,
         stop: &AtomicBool,
     ) -> (Solution, Vec<Indistinct>) {
         let white = DMatrix::identity(z.signals, z.signals);
         let covariance = noise.map_or_else(|| white.clone(), |noise| &white + noise);
         let schedule =
             Schedule { max_iterations: self.max_iterations, tolerance: self.tolerance, step: self.step, stop };
-        let direct = |w| Solution { w, iterations: 1, converged: true };
+        let random = |z: &Table<T>| random_start(z, self.directions.unwrap_or(z.signals), self.seed);
+        let start = || given_start.clone().unwrap_or_else(|| random(z));
+        let direct = |w| Solution::new(w, 1, true);
         let by_contrast = |solution: Solution, contrast| {
             let w = unit_rows(solution.w);
-            let indistinct = ambiguity::gaussian(z, &w, contrast, noise);
-            (Solution { w, ..solution }, indistinct)
+            let gamma = solution.gamma.unwrap_or_else(|| Moments::of(z, &w, contrast, noise).gamma(&w));
+            let indistinct = ambiguity::gaussian(z, &w, &gamma, contrast);
+            (Solution::new(w, solution.iterations, solution.converged), indistinct)
         };
         let by_one_matrix = |weights: Vec<f64>, gaussian_part: DMatrix<f64>| {
             let (values, vectors) = eigen(tensor::weighted_covariance(z, &weights) - gaussian_part);
@@ -158,7 +166,7 @@ impl Ica {
         match &self.algorithm {
             Algorithm::Jade(set) => {
                 let matrices = tensor::cumulant_set(z, &covariance, *set);
-                by_contrast(jacobi::diagonalise(schedule, &matrices, symmetric(&start)), Contrast::Cubic)
+                by_contrast(jacobi::diagonalise(schedule, &matrices, symmetric(&start())), Contrast::Cubic)
             }
             Algorithm::Eigenmatrices => {
                 let matrices = tensor::cumulant_set(z, &covariance, CumulantSet::Eigen);
@@ -170,17 +178,22 @@ impl Ica {
                 let weights = tensor::quadratic_form(z, &white).into_iter().map(radius).map(|r| contrast.g(r) / r);
                 by_one_matrix(weights.collect(), white * 0.0)
             }
-            Algorithm::CumulantMatrix(m) => by_cumulant_matrix(m.clone().unwrap_or_else(|| start.transpose() * &start)),
+            Algorithm::CumulantMatrix(m) => by_cumulant_matrix(m.clone().unwrap_or_else(|| {
+                let start = start();
+                start.transpose() * &start
+            })),
             Algorithm::Sobi(lags) => {
                 let matrices: Vec<_> = lags.iter().map(|&lag| tensor::lagged_covariance(z, lag)).collect();
-                let solution = jacobi::diagonalise(schedule, &matrices, symmetric(&start));
+                let solution = jacobi::diagonalise(schedule, &matrices, symmetric(&start()));
                 let diagonals: Vec<_> =
                     matrices.iter().map(|matrix| (&solution.w * matrix * solution.w.transpose()).diagonal()).collect();
                 (solution, ambiguity::equal_spectra(&DMatrix::from_columns(&diagonals), z.samples))
             }
             iterative => {
                 let update = iterative.update().expect("the other algorithms are matched above");
-                let start = if self.start.is_some() { start } else { symmetric(&start) };
+                let start = given_start
+                    .clone()
+                    .unwrap_or_else(|| iterate::rough_start(schedule, update, z, |z| symmetric(&random(z))));
                 by_contrast(iterate::solve(schedule, update, z, noise, start), update.contrast)
             }
         }
@@ -222,7 +235,7 @@ pub struct Fit<T: Real> {
     /// The mean of each channel.
     pub mean: DVector<T>,
     /// The iterations used: the most for any one source under deflation, sweeps for JADE and SOBI, and 1 for the
-    /// algorithms that do not iterate.
+    /// algorithms that do not iterate. Those that found a start on a subsample do not count.
     pub iterations: usize,
     /// Whether it came to rest within the iterations allowed.
     pub converged: bool,
@@ -232,7 +245,7 @@ pub struct Fit<T: Real> {
 
 impl<T: Real> Fit<T> {
     fn new(sphering: &Sphering, solution: Solution, mut indistinct: Vec<Indistinct>) -> Self {
-        let Solution { w, iterations, converged } = solution;
+        let Solution { w, iterations, converged, .. } = solution;
         // Fewer rows than columns come from projection pursuit alone, and are orthonormal.
         let inverse = w.is_square().then(|| w.clone().try_inverse()).flatten().unwrap_or_else(|| w.transpose());
         let mixing = &sphering.inverse * inverse;
@@ -256,13 +269,31 @@ impl<T: Real> Fit<T> {
 
     /// The sources in `data`, which need not be the data that was fitted: a row per sample and a column per source.
     pub fn transform(&self, data: &DMatrix<T>) -> Result<DMatrix<T>, IcaError> {
-        project(data, &self.mean, &self.unmixing)
+        Data::from(data).project(&self.mean.map(T::wide), &self.unmixing.map(T::wide))
     }
 
     /// The channels that `sources` give. Zero a column first to leave that source out.
     pub fn inverse_transform(&self, sources: &DMatrix<T>) -> Result<DMatrix<T>, IcaError> {
-        let mut data = project(sources, &DVector::zeros(self.mixing.ncols()), &self.mixing)?;
+        let mut data = Data::from(sources).project(&DVector::zeros(self.mixing.ncols()), &self.mixing.map(T::wide))?;
         data.column_iter_mut().zip(&self.mean).for_each(|(mut column, &mean)| column.add_scalar_mut(mean));
         Ok(data)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subsample_and_single_precision_lead_to_the_fixed_point_of_all_the_data_in_fewer_iterations() {
+        let mut rng = Pcg64::seed_from_u64(0);
+        let sources = DMatrix::from_fn(30_000, 9, |_, k| rng.random_range(-1.0..1.0f64).powi([1, 5][k % 2]));
+        let data = sources * DMatrix::from_fn(9, 9, |_, _| rng.random_range(-1.0..1.0));
+        let quick = Ica::default().fit(&data).unwrap();
+        let start = Some(quick.sphering.clone());
+        let plain = Ica { start: start.clone(), ..Ica::default() }.fit(&data).unwrap();
+        let exact = Ica { start, tolerance: 1e-20, ..Ica::default() }.fit(&data).unwrap();
+        assert!(exact.converged && (&quick.unmixing * &exact.mixing).is_identity(1e-5));
+        assert!(quick.iterations < plain.iterations, "{} and {}", quick.iterations, plain.iterations);
     }
 }

@@ -29,10 +29,10 @@ pub(super) fn diagonalise(schedule: Schedule, matrices: &[DMatrix<f64>], start: 
             entries.as_mut_slice().chunks_mut(count * size).for_each(|column| rotate(column, count, p, q, turn));
         }
         if !turned {
-            return Solution { w: axes.transpose(), iterations: sweep, converged: true };
+            return Solution::new(axes.transpose(), sweep, true);
         }
     }
-    Solution { w: axes.transpose(), iterations: schedule.max_iterations, converged: false }
+    Solution::new(axes.transpose(), schedule.max_iterations, false)
 }
 
 /// Rotates runs p < q of `length` values into each other.

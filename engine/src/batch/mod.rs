@@ -30,7 +30,9 @@
 
 mod algorithm;
 pub(crate) mod ambiguity;
+mod anderson;
 pub(crate) mod contrast;
+mod data;
 mod error;
 mod ica;
 pub(crate) mod iterate;
@@ -43,6 +45,7 @@ pub(crate) mod update;
 
 pub use algorithm::{Algorithm, CumulantSet};
 pub use ambiguity::{Cause, Indistinct};
+pub use data::Data;
 pub use error::{IcaError, MAX_CHANNELS, MAX_TENSOR_COMPONENTS};
 pub use ica::{Fit, Ica};
 pub use measures::{

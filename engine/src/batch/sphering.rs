@@ -2,9 +2,8 @@
 
 use nalgebra::{DMatrix, DVector};
 
-use super::error::check_shape;
 use super::update::{eigen, scale_rows};
-use super::{IcaError, MAX_CHANNELS};
+use super::{Data, IcaError, MAX_CHANNELS};
 use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::{Table, mirrored, sum_tiles};
 
@@ -28,12 +27,12 @@ impl Sphering {
     /// Spheres `data`, which has a row per sample, keeping the `components` directions of greatest variance, or all.
     pub fn fit<T: Real>(data: &DMatrix<T>, components: Option<usize>) -> Result<Self, IcaError> {
         let components = check_size(data.shape(), components)?;
-        Ok(Centred::new(data, true)?.sphering(components, None)?.0)
+        Ok(Centred::new(data.into(), true)?.sphering(components, None)?.0)
     }
 
     /// The sphered data, with a row per sample.
     pub fn transform<T: Real>(&self, data: &DMatrix<T>) -> Result<DMatrix<T>, IcaError> {
-        project(data, &self.mean.map(T::of), &self.matrix.map(T::of))
+        Data::from(data).project(&self.mean, &self.matrix)
     }
 
     /// Spheres zero-mean data of this covariance, keeping as many of `components` as its rank allows, if any.
@@ -71,68 +70,58 @@ pub(super) fn check_size((samples, channels): (usize, usize), components: Option
 }
 
 pub(super) fn check_finite<T: Real>(data: &DMatrix<T>) -> Result<(), IcaError> {
-    match data.as_slice().iter().position(|value| !value.wide().is_finite()) {
-        Some(at) => Err(IcaError::NonFinite { row: at % data.nrows(), column: at / data.nrows() }),
-        None => Ok(()),
-    }
+    Data::from(data).check_finite()
 }
 
-/// (data − mean) · matrixᵀ.
-pub(super) fn project<T: Real>(
-    data: &DMatrix<T>,
-    mean: &DVector<T>,
-    matrix: &DMatrix<T>,
-) -> Result<DMatrix<T>, IcaError> {
-    check_shape("data", data.shape(), (data.nrows(), mean.len()))?;
-    check_finite(data)?;
-    let mut centred = data.clone();
-    centred.column_iter_mut().zip(mean).for_each(|(mut column, &mean)| column.add_scalar_mut(-mean));
-    Ok(centred * matrix.transpose())
-}
-
-/// Data that is read tile by tile, centred and in double precision.
+/// Data with its mean and its covariance, which are summed in double precision.
 pub(super) struct Centred<'a, T> {
-    data: &'a DMatrix<T>,
+    data: Data<'a, T>,
     mean: DVector<f64>,
     /// Brings the data near 1, so that its squares neither overflow nor vanish.
     gain: f64,
+    /// That of the data times the gain.
+    covariance: DMatrix<f64>,
     parallel: bool,
 }
 
 impl<'a, T: Real> Centred<'a, T> {
-    pub fn new(data: &'a DMatrix<T>, parallel: bool) -> Result<Self, IcaError> {
-        const LANES: usize = 8;
-        let (mut mean, mut spread) = (DVector::zeros(data.ncols()), 0.0f64);
-        for (channel, samples) in data.as_slice().chunks(data.nrows()).enumerate() {
-            // Summing differences from the first sample gives a constant channel its mean exactly.
-            let (first, mut sums, mut sizes) = (samples[0].wide(), [0.0; LANES], [0.0; LANES]);
-            let mut add = |chunk: &[T]| {
-                for (lane, sample) in chunk.iter().enumerate() {
-                    sums[lane] += sample.wide() - first;
-                    sizes[lane] += (sample.wide() - first).abs();
-                }
-            };
-            let (chunks, rest) = samples.as_chunks::<LANES>();
-            chunks.iter().for_each(|chunk| add(chunk));
-            add(rest);
-            mean[channel] = first + sums.iter().sum::<f64>() / samples.len() as f64;
-            spread += sizes.iter().sum::<f64>() / samples.len() as f64;
-        }
-        if !spread.is_finite() {
-            check_finite(data)?;
-            return Err(IcaError::Setting("the data is too large to be summed; scale it down"));
-        }
-        Ok(Self { data, mean, gain: spread.max(f64::MIN_POSITIVE).recip(), parallel })
+    pub fn new(data: Data<'a, T>, parallel: bool) -> Result<Self, IcaError> {
+        /// The mean of one sample in so many is within 8 deviations of the true one, so squares about it lose little.
+        const STRIDE: usize = 64;
+        // Those few samples can miss all that sparse data has.
+        [STRIDE, 1].into_iter().find_map(|stride| Self::about_a_guess(data, stride, parallel)).ok_or_else(|| {
+            data.check_finite().err().unwrap_or(IcaError::Setting("the data is too large to be summed; scale it down"))
+        })
     }
 
-    fn read(&self, index: usize, tile: &mut [Row<f64>]) {
-        for ((row, samples), mean) in
-            tile.iter_mut().zip(self.data.as_slice().chunks(self.data.nrows())).zip(&self.mean)
-        {
-            let samples = &samples[index * TILE..samples.len().min((index + 1) * TILE)];
-            row.0.iter_mut().zip(samples).for_each(|(to, from)| *to = (from.wide() - mean) * self.gain);
-            row.0[samples.len()..].fill(0.0);
+    /// Sums in one pass, about the mean of one sample in `stride`. Gives nothing unless the sums are finite.
+    fn about_a_guess(data: Data<'a, T>, stride: usize, parallel: bool) -> Option<Self> {
+        let (samples, channels) = data.shape();
+        let (mut guess, mut spread, probes) = (DVector::zeros(channels), 0.0, samples.div_ceil(stride) as f64);
+        for sample in (0..samples).step_by(stride) {
+            for (channel, sum) in guess.iter_mut().enumerate() {
+                // Summing differences from the first sample gives a constant channel its mean exactly.
+                let difference = data.at(sample, channel) - data.at(0, channel);
+                (*sum, spread) = (*sum + difference, spread + difference.abs());
+            }
         }
+        if !spread.is_finite() || spread == 0.0 && stride > 1 {
+            return None;
+        }
+        let guess = guess.map_with_location(|channel, _, sum: f64| data.at(0, channel) + sum / probes);
+        let gain = (spread / probes).max(f64::MIN_POSITIVE).recip();
+        let add = |index, tile: &mut [Row<f64>], sums: &mut [f64]| {
+            let (products, totals) = sums.split_at_mut(channels * channels);
+            data.read(index, &guess, gain, tile);
+            kernels::add_upper_products(tile, products);
+            kernels::add_totals(tile, totals);
+        };
+        let means =
+            sum_tiles(samples.div_ceil(TILE), parallel, (channels, channels + 1), channels, &add) / samples as f64;
+        let offset = means.column(channels).into_owned();
+        let covariance = mirrored(means.remove_column(channels)) - &offset * offset.transpose();
+        let is_finite = covariance.iter().all(|entry| entry.is_finite());
+        is_finite.then(|| Self { data, mean: guess + offset / gain, gain, covariance, parallel })
     }
 
     /// The sphering, and the noise's covariance after it. With noise, it is the data without it that is sphered.
@@ -141,39 +130,47 @@ impl<'a, T: Real> Centred<'a, T> {
         components: usize,
         noise: Option<&DMatrix<f64>>,
     ) -> Result<(Sphering, Option<DMatrix<f64>>), IcaError> {
-        let (samples, channels) = self.data.shape();
-        let sums =
-            sum_tiles(samples.div_ceil(TILE), self.parallel, (channels, channels), channels, &|index, tile, sums| {
-                self.read(index, tile);
-                kernels::add_upper_products(tile, sums);
-            });
-        let covariance = mirrored(sums) / samples as f64;
         let sphere = |covariance: &DMatrix<f64>| match Sphering::of_covariance(covariance, components) {
             Some(sphering) if sphering.matrix.nrows() == components => Ok(sphering),
             short => Err(IcaError::RankDeficient { rank: short.map_or(0, |s| s.matrix.nrows()), components }),
         };
-        let mut sphering = sphere(&covariance)?;
+        let mut sphering = sphere(&self.covariance)?;
         if let Some(noise) = noise {
             let too_large = IcaError::Setting("the noise covariance exceeds the data's own in some direction");
-            sphering = sphere(&(covariance - noise * self.gain * self.gain)).or(Err(too_large))?;
+            sphering = sphere(&(&self.covariance - noise * self.gain * self.gain)).or(Err(too_large))?;
         }
         let (matrix, inverse) = (sphering.matrix * self.gain, sphering.inverse / self.gain);
         let noise = noise.map(|noise| &matrix * noise * matrix.transpose());
         Ok((Sphering { mean: self.mean.clone(), matrix, inverse }, noise))
     }
 
-    pub fn sphered(&self, sphering: &Sphering) -> Table<T> {
-        let matrix = &sphering.matrix / self.gain;
-        let mut z = Table::zeros(self.data.nrows(), matrix.nrows());
-        let (mut input, mut output) = (Row::zeros(matrix.ncols()), Row::zeros(matrix.nrows()));
-        for index in 0..z.tiles() {
-            self.read(index, &mut input);
+    /// The sphered data, kept as `U`.
+    pub fn sphered<U: Real>(&self, sphering: &Sphering) -> Table<U> {
+        let (matrix, (samples, channels)) = (&sphering.matrix / self.gain, self.data.shape());
+        let (mut input, mut output) = (Row::zeros(channels), Row::zeros(matrix.nrows()));
+        let mut z = Table::from_tiles(samples, matrix.nrows(), |index, tile| {
+            self.data.read(index, &self.mean, self.gain, &mut input);
             kernels::mix(&matrix, &input, &mut output);
-            for (to, from) in z.tile_mut(index).iter_mut().zip(&output) {
-                to.0.iter_mut().zip(&from.0).for_each(|(to, &from)| *to = T::of(from));
-            }
-        }
+            kernels::convert(&output, tile);
+        });
         z.parallel = self.parallel;
         z
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_is_sphered_whatever_the_samples_of_the_first_guess_hold() {
+        let wave = |t: usize, k: usize| ((t * (k + 1)) as f64).sin();
+        let offset = DMatrix::from_fn(3000, 2, |t, k| 1e6 + wave(t, k));
+        let outlier = DMatrix::from_fn(3000, 2, |t, k| if (t, k) == (0, 0) { 1e9 } else { wave(t, k) });
+        let sparse = |floor: f64| DMatrix::from_fn(3000, 2, |t, k| wave(t, k) * if t % 64 == 0 { floor } else { 1.0 });
+        for data in [offset, outlier, sparse(0.0), sparse(1e-200), sparse(0.0) * 1e-200] {
+            let z = Sphering::fit(&data, None).unwrap().transform(&data).unwrap();
+            assert!((z.tr_mul(&z) / 3000.0).is_identity(1e-9) && z.row_mean().amax() < 1e-9, "{}", data.rows(0, 2));
+        }
     }
 }

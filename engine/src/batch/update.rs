@@ -31,8 +31,13 @@ impl Moments {
         });
         let padding = (z.tiles() * TILE - z.samples) as f64 / z.samples as f64;
         let slope = means.column(signals).add_scalar(-padding * contrast.slope(0.0));
-        let cross = means.remove_column(signals);
-        Self { cross: noise.map_or_else(|| cross.clone(), |noise| &cross - scale_rows(&slope, w * noise)), slope }
+        // So is the share of the weights' rounding, which a small γ would magnify.
+        let rounding = weights.zip_map(w, |rounded, exact| rounded.wide() - exact);
+        let bias = match noise {
+            Some(noise) => rounding + w * noise,
+            None => rounding,
+        };
+        Self { cross: means.remove_column(signals) - scale_rows(&slope, bias), slope }
     }
 
     /// γ = E{y g(y)} − E{g′(y)} E{y²} (7.12), which is zero for a Gaussian. For the cubic it is the kurtosis, and for
@@ -130,10 +135,51 @@ impl Update {
 pub(crate) fn symmetric(w: &DMatrix<f64>) -> DMatrix<f64> {
     /// Below this ratio of eigenvalues the formula loses half its digits, and Gram-Schmidt has to finish the work.
     const SOUND: f64 = 1e-8;
+    /// The rows from which a few products cost less than the eigenvectors.
+    const MANY: usize = 6;
+    if let Some(rotation) = (w.nrows() >= MANY).then(|| newton_schulz(w)).flatten() {
+        return rotation;
+    }
     let (values, vectors) = eigen(w * w.transpose());
     let least = (values[0] * f64::EPSILON).max(f64::MIN_POSITIVE);
     let rotation = &vectors * scale_rows(&values.map(|value| value.max(least).sqrt().recip()), vectors.transpose() * w);
     if values.min() > SOUND * values[0] { rotation } else { gram_schmidt(rotation, 0) }
+}
+
+/// [`symmetric`] by repeating W ← (3 I − W Wᵀ) W / 2 (Björck and Bowie, 1971), with W scaled before each step so that
+/// its least singular value rises fastest (Chen and Chow, 2014). It gives up on a W that is nearly singular.
+fn newton_schulz(w: &DMatrix<f64>) -> Option<DMatrix<f64>> {
+    /// Enough for singular values that differ by a factor of 10,000.
+    const MOST_STEPS: usize = 24;
+    /// The least singular value, over the greatest, that is assumed where nothing better is known.
+    const LEAST: f64 = 0.05;
+    /// An error in W Wᵀ that one more step squares away.
+    const NEAR: f64 = 1e-8;
+    let (mut w, mut next, mut transposed) = (w.clone(), w.clone(), w.transpose());
+    let (mut gram, mut sizes, mut least) = (&w * &transposed, vec![0.0; w.nrows()], LEAST);
+    for step in 0..MOST_STEPS {
+        // Gershgorin's bounds on the eigenvalues. After a step, none is above 1.
+        sizes.fill(0.0);
+        for column in gram.as_slice().chunks(sizes.len()) {
+            sizes.iter_mut().zip(column).for_each(|(size, entry)| *size += entry.abs());
+        }
+        let low = sizes.iter().enumerate().map(|(k, size)| 2.0 * gram[(k, k)] - size).fold(f64::INFINITY, f64::min);
+        let high = if step == 0 { sizes.iter().copied().fold(0.0, f64::max) } else { 1.0 };
+        let proven = (low / high).max(0.0).sqrt();
+        least = least.max(proven).min(1.0);
+        let stretch = (3.0 / (1.0 + least + least * least)).sqrt();
+        let scale = stretch / high.sqrt();
+        next.copy_from(&w);
+        next.gemm(-0.5 * scale.powi(3), &gram, &w, 1.5 * scale);
+        if 1.0 - proven < NEAR {
+            return next.iter().all(|entry| entry.is_finite()).then_some(next);
+        }
+        least = stretch * least * (3.0 - (stretch * least).powi(2)) / 2.0;
+        std::mem::swap(&mut w, &mut next);
+        w.transpose_to(&mut transposed);
+        w.mul_to(&transposed, &mut gram);
+    }
+    None
 }
 
 /// Makes each row from `first` on a unit vector, orthogonal to those above it (6.32). A row that has nothing left
@@ -141,7 +187,9 @@ pub(crate) fn symmetric(w: &DMatrix<f64>) -> DMatrix<f64> {
 pub(crate) fn gram_schmidt(mut w: DMatrix<f64>, first: usize) -> DMatrix<f64> {
     for p in first..w.nrows() {
         let found = w.rows(0, p).into_owned();
-        let remainder = |row: DVector<f64>| &row - found.tr_mul(&(&found * &row));
+        let project_out = |row: DVector<f64>| &row - found.tr_mul(&(&found * &row));
+        // Once is not enough where little is left, since that little is mostly rounding.
+        let remainder = |row| project_out(project_out(row));
         let row = remainder(w.row(p).transpose()).try_normalize(1e-9 * w.row(p).norm()).unwrap_or_else(|| {
             let axis = found.component_mul(&found).row_sum_tr().imin();
             remainder(DVector::from_fn(w.ncols(), |i, _| f64::from(i == axis))).normalize()
@@ -195,6 +243,20 @@ mod tests {
         for w in [regular, DMatrix::from_element(3, 3, 1.0), DMatrix::zeros(3, 3)] {
             for rotation in [symmetric(&w), gram_schmidt(w, 0)] {
                 assert!((&rotation * rotation.transpose()).is_identity(1e-9), "{rotation}");
+            }
+        }
+    }
+
+    #[test]
+    fn many_rows_get_the_polar_factor_however_nearly_singular_they_are() {
+        let orthonormal = |turn: f64| DMatrix::from_fn(12, 12, |i, j| (turn * (i * j + j * j) as f64).cos()).qr().q();
+        let (left, right) = (orthonormal(0.7), orthonormal(1.9));
+        for least in [1.0f64, 0.9, 0.1, 1e-3, 1e-7, 0.0] {
+            let w = &left * scale_rows(&DVector::from_fn(12, |k, _| 40.0 * least.powf(k as f64 / 11.0)), right.clone());
+            assert_eq!(newton_schulz(&w).is_some(), least >= 1e-3, "{least}");
+            assert!(least < 1e-3 || (symmetric(&w) - &left * &right).amax() < 1e-12, "{least}");
+            for rotation in [symmetric(&w), symmetric(&w.rows(0, 7).into_owned())] {
+                assert!((&rotation * rotation.transpose()).is_identity(1e-7), "{least}: {rotation}");
             }
         }
     }

@@ -2,10 +2,11 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use fearless_simd::{Level, SimdFloatElement, dispatch, prelude::*};
+use fearless_simd::{Level, SimdFloatElement, dispatch, f64x8, prelude::*};
 use fearless_simd_macros::simd;
 use nalgebra::{DMatrix, RealField};
 
+use super::spectrum::vectorised;
 use crate::config::Contrast;
 
 /// The samples in a row: a whole number of pairs of the widest vectors, but no power of two, at which the rows of a
@@ -87,6 +88,28 @@ pub(crate) fn add_upper_products<T: Real>(a: &[Row<T>], sums: &mut [f64]) {
     dispatch!(Level::new(), simd => add_products_with(simd, a, a, true, sums));
 }
 
+/// Adds each row's sum to its entry of `totals`.
+pub(crate) fn add_totals<T: Real>(rows: &[Row<T>], totals: &mut [f64]) {
+    dispatch!(Level::new(), simd => add_totals_with(simd, rows, totals));
+}
+
+/// Writes (x − centre) · gain into `tile`, for `values` that hold one sample after another. It stops a few samples short
+/// of their end, or at the tile's, and gives the number written.
+pub(crate) fn deinterleave<T: Real>(values: &[T], centre: &[f64], gain: f64, tile: &mut [Row<f64>]) -> usize {
+    dispatch!(Level::new(), simd => deinterleave_with(simd, values, centre, gain, tile))
+}
+
+/// Copies rows into another precision.
+pub(crate) fn convert<T: Real, U: Real>(input: &[Row<T>], output: &mut [Row<U>]) {
+    vectorised! {
+        for (to, from) in output.iter_mut().zip(input) {
+            for (to, from) in to.0.iter_mut().zip(&from.0) {
+                *to = U::of(from.wide());
+            }
+        }
+    }
+}
+
 /// Replaces each y by the contrast's derivative g(y), and adds each row's Σ g′(y) to its entry of `slopes`.
 pub(crate) fn bend<T: Real>(contrast: Contrast, rows: &mut [Row<T>], slopes: &mut [f64]) {
     dispatch!(Level::new(), simd => bend_with(simd, contrast, rows, slopes));
@@ -97,17 +120,35 @@ pub(crate) fn invert(rows: &mut [Row<f64>]) {
     dispatch!(Level::new(), simd => invert_with(simd, rows));
 }
 
+/// Whether there are registers for sixteen sums, as with AVX-512. Otherwise the kernels keep eight.
+#[inline(always)]
+fn is_wide<S: Simd>() -> bool {
+    S::f32s::LEN == 16
+}
+
 #[simd]
 fn mix_with<S: Simd, T: Real>(simd: S, matrix: &[T], input: &[Row<T>], output: &mut [Row<T>]) {
+    let done = if is_wide::<S>() { mix_from::<S, T, 8>(simd, 0, matrix, input, output) } else { 0 };
+    let done = mix_from::<S, T, 4>(simd, done, matrix, input, output);
+    let done = mix_from::<S, T, 2>(simd, done, matrix, input, output);
+    mix_from::<S, T, 1>(simd, done, matrix, input, output);
+}
+
+/// Fills blocks of `R` rows from row `first` on, and gives the first row that is left.
+#[inline(always)]
+fn mix_from<S: Simd, T: Real, const R: usize>(
+    simd: S,
+    first: usize,
+    matrix: &[T],
+    input: &[Row<T>],
+    output: &mut [Row<T>],
+) -> usize {
     let height = output.len();
-    let (fours, rest) = output.as_chunks_mut::<4>();
-    for (block, rows) in fours.iter_mut().enumerate() {
-        mix_block(simd, &matrix[4 * block..], height, input, rows);
+    let (blocks, rest) = output[first..].as_chunks_mut::<R>();
+    for (block, rows) in blocks.iter_mut().enumerate() {
+        mix_block(simd, &matrix[first + R * block..], height, input, rows);
     }
-    let first = height - rest.len();
-    for (i, row) in rest.iter_mut().enumerate() {
-        mix_block(simd, &matrix[first + i..], height, input, std::array::from_mut(row));
-    }
+    height - rest.len()
 }
 
 /// Fills `R` rows, two vectors at a time, so that 2·R sums are in flight.
@@ -138,42 +179,119 @@ fn mix_block<S: Simd, T: Real, const R: usize>(
 
 #[simd]
 fn add_products_with<S: Simd, T: Real>(simd: S, a: &[Row<T>], b: &[Row<T>], upper: bool, sums: &mut [f64]) {
-    let (fours, rest) = a.as_chunks::<4>();
-    for (block, rows) in fours.iter().enumerate() {
-        let skipped = if upper { 4 * block } else { 0 };
-        add_product_rows(simd, rows, &b[skipped..], &mut sums[4 * block + skipped * a.len()..], a.len());
-    }
-    for (i, row) in rest.iter().enumerate() {
-        add_product_rows(simd, std::array::from_ref(row), b, &mut sums[4 * fours.len() + i..], a.len());
-    }
+    let done = add_products_from::<S, T, 4>(simd, 0, a, b, upper, sums);
+    let done = add_products_from::<S, T, 2>(simd, done, a, b, upper, sums);
+    add_products_from::<S, T, 1>(simd, done, a, b, upper, sums);
 }
 
+/// Takes blocks of `R` rows of `a` from row `first` on, and gives the first row that is left.
 #[inline(always)]
-fn add_product_rows<S: Simd, T: Real, const R: usize>(
+fn add_products_from<S: Simd, T: Real, const R: usize>(
+    simd: S,
+    first: usize,
+    a: &[Row<T>],
+    b: &[Row<T>],
+    upper: bool,
+    sums: &mut [f64],
+) -> usize {
+    let (blocks, rest) = a[first..].as_chunks::<R>();
+    for (block, rows) in blocks.iter().enumerate() {
+        let (i, stride) = (first + R * block, a.len());
+        let mut j = if upper { i } else { 0 };
+        while let Some(columns) = b[j..].first_chunk::<4>().filter(|_| is_wide::<S>()) {
+            j += add_product_block(simd, rows, columns, &mut sums[i + j * stride..], stride);
+        }
+        while let Some(columns) = b[j..].first_chunk::<2>() {
+            j += add_product_block(simd, rows, columns, &mut sums[i + j * stride..], stride);
+        }
+        if let Some(column) = b[j..].first_chunk::<1>() {
+            add_product_block(simd, rows, column, &mut sums[i + j * stride..], stride);
+        }
+    }
+    a.len() - rest.len()
+}
+
+/// Adds `R` × `C` dot products, and gives `C`.
+#[inline(always)]
+fn add_product_block<S: Simd, T: Real, const R: usize, const C: usize>(
     simd: S,
     a: &[Row<T>; R],
-    b: &[Row<T>],
+    b: &[Row<T>; C],
     sums: &mut [f64],
     stride: usize,
-) {
-    for (pair, sums) in b.chunks(2).zip(sums.chunks_mut(2 * stride)) {
-        // An odd last row is paired with itself, and the second result dropped.
-        let (first, second) = (&pair[0], &pair[pair.len() - 1]);
-        let mut dots = [[T::Native::<S>::splat(simd, T::of(0.0)); 2]; R];
-        for vector in 0..TILE / T::Native::<S>::LEN {
-            let at = vector * T::Native::<S>::LEN;
-            let y = [load(simd, first, at), load(simd, second, at)];
+) -> usize {
+    let lanes = T::Native::<S>::LEN;
+    let mut dots = [[T::Native::<S>::splat(simd, T::of(0.0)); R]; C];
+    for vector in 0..TILE / lanes {
+        for c in 0..C {
+            let y = load(simd, &b[c], vector * lanes);
             for r in 0..R {
-                let x = load(simd, &a[r], at);
-                dots[r] = [x.mul_add(y[0], dots[r][0]), x.mul_add(y[1], dots[r][1])];
+                dots[c][r] = load(simd, &a[r], vector * lanes).mul_add(y, dots[c][r]);
             }
         }
+    }
+    // Each round adds neighbouring lanes and packs two vectors into one, until every lane holds one whole product.
+    let dots = dots.as_flattened_mut();
+    for round in 1..=lanes.ilog2() {
+        let (last, pairs) = (((R * C) >> (round - 1)).max(1) - 1, ((R * C) >> round).max(1));
+        for pair in 0..pairs {
+            let (even, odd) = dots[2 * pair].deinterleave(dots[last.min(2 * pair + 1)]);
+            dots[pair] = even + odd;
+        }
+    }
+    for c in 0..C {
+        let mut column = [0.0; R];
+        column.copy_from_slice(&sums[c * stride..][..R]);
         for r in 0..R {
-            sums[r] += dots[r][0].reduce_sum().wide();
-            if pair.len() == 2 {
-                sums[stride + r] += dots[r][1].reduce_sum().wide();
+            column[r] += dots[(c * R + r) / lanes].as_slice()[(c * R + r) % lanes].wide();
+        }
+        sums[c * stride..][..R].copy_from_slice(&column);
+    }
+    C
+}
+
+/// Transposes squares of 8 samples by 8 signals. A square that passes the last signal reads on into the next sample.
+#[simd]
+fn deinterleave_with<S: Simd, T: Real>(
+    simd: S,
+    values: &[T],
+    centre: &[f64],
+    gain: f64,
+    tile: &mut [Row<f64>],
+) -> usize {
+    let signals = tile.len();
+    let runs = (values.len().saturating_sub(8) / (8 * signals)).min(TILE / 8);
+    for run in 0..runs {
+        for (group, (rows, centre)) in tile.chunks_mut(8).zip(centre.chunks(8)).enumerate() {
+            let mut square = [f64x8::splat(simd, 0.0); 8];
+            for (t, vector) in square.iter_mut().enumerate() {
+                let sample = &values[(8 * run + t) * signals + 8 * group..][..8];
+                *vector = f64x8::from_fn(simd, |k| sample[k].wide());
+            }
+            for _ in 0..3 {
+                let last = square;
+                for t in 0..4 {
+                    (square[2 * t], square[2 * t + 1]) = last[t].interleave(last[t + 4]);
+                }
+            }
+            for (k, vector) in square.into_iter().enumerate() {
+                if let (Some(row), Some(&centre)) = (rows.get_mut(k), centre.get(k)) {
+                    ((vector - centre) * gain).store_slice(&mut row.0[8 * run..][..8]);
+                }
             }
         }
+    }
+    8 * runs
+}
+
+#[simd]
+fn add_totals_with<S: Simd, T: Real>(simd: S, rows: &[Row<T>], totals: &mut [f64]) {
+    for (row, total) in rows.iter().zip(totals) {
+        let mut sum = T::Native::<S>::splat(simd, T::of(0.0));
+        for samples in row.0.chunks_exact(T::Native::<S>::LEN) {
+            sum += T::Native::<S>::from_slice(simd, samples);
+        }
+        *total += sum.reduce_sum().wide();
     }
 }
 
@@ -186,9 +304,8 @@ fn bend_with<S: Simd, T: Real>(simd: S, contrast: Contrast, rows: &mut [Row<T>],
             let y = T::Native::<S>::from_slice(simd, samples);
             let (g, derivative) = match contrast {
                 Contrast::LogCosh => {
-                    let e = exp_of_negative::<S, T>(simd, y.abs() * T::of(-2.0));
-                    let tanh = ((one - e) / (one + e)).copysign(y);
-                    (tanh, one - tanh * tanh)
+                    let tanh = tanh::<S, T>(simd, y);
+                    (tanh, tanh.mul_add(-tanh, one))
                 }
                 Contrast::Gaussian => {
                     let bell = exp_of_negative::<S, T>(simd, y * y * T::of(-0.5));
@@ -202,6 +319,32 @@ fn bend_with<S: Simd, T: Real>(simd: S, contrast: Contrast, rows: &mut [Row<T>],
         }
         *slope += sum.reduce_sum().wide();
     }
+}
+
+/// In single precision y P(y²) / Q(y²), which takes half the time of the way through e^(−2|y|).
+#[inline(always)]
+fn tanh<S: Simd, T: Real>(simd: S, y: T::Native<S>) -> T::Native<S> {
+    /// Beyond this, tanh y is within 3 × 10⁻⁷ of ±1.
+    const REACH: f64 = 8.0;
+    /// The minimax fit up to there, with a relative error of 10⁻⁸.
+    const P: [f64; 5] = [1.0, 1.34467948e-1, 3.574312705e-3, 2.193911387e-5, 1.5292446e-8];
+    const Q: [f64; 5] = [1.0, 4.678012411e-1, 2.617480146e-2, 3.415717588e-4, 8.547688401e-7];
+    if T::FRACTION_BITS > f32::FRACTION_BITS {
+        let e = exp_of_negative::<S, T>(simd, y.abs() * T::of(-2.0));
+        return ((-e + T::of(1.0)) / (e + T::of(1.0))).copysign(y);
+    }
+    let y = y.max(T::of(-REACH)).min(T::of(REACH));
+    y * polynomial::<S, T>(simd, &P, y * y) / polynomial::<S, T>(simd, &Q, y * y)
+}
+
+/// Σ terms\[k\] xᵏ, by Horner's rule.
+#[inline(always)]
+fn polynomial<S: Simd, T: Real>(simd: S, terms: &[f64], x: T::Native<S>) -> T::Native<S> {
+    let mut sum = T::Native::<S>::splat(simd, T::of(terms[terms.len() - 1]));
+    for &term in terms[..terms.len() - 1].iter().rev() {
+        sum = sum.mul_add(x, T::of(term));
+    }
+    sum
 }
 
 /// eˣ for x ≤ 0, as 2ⁿ·eʳ with x = n ln 2 + r.
@@ -222,10 +365,7 @@ fn exp_of_negative<S: Simd, T: Real>(simd: S, x: T::Native<S>) -> T::Native<S> {
     let x = x.max(T::of(LEAST));
     let rounded = x.mul_add(T::of(LOG2_E), rounder);
     let r = (rounded - rounder).mul_add(T::of(-LN_2), x);
-    let mut series = T::Native::<S>::splat(simd, T::of(TAYLOR[T::EXP_DEGREE]));
-    for &term in TAYLOR[..T::EXP_DEGREE].iter().rev() {
-        series = series.mul_add(r, T::of(term));
-    }
+    let series = polynomial::<S, T>(simd, &TAYLOR[..=T::EXP_DEGREE], r);
     series * T::Native::<S>::from_bits(rounded.to_bits() << T::FRACTION_BITS)
 }
 
@@ -259,7 +399,7 @@ mod tests {
     /// Checks the processor's best level, and the one that every processor of its kind has.
     fn kernels_match_their_plain_versions<T: Real>(tolerance: f64) {
         for level in [Level::new(), Level::baseline()] {
-            for (height, width) in [(1, 1), (2, 3), (4, 4), (9, 7)] {
+            for (height, width) in [(1, 1), (2, 3), (4, 4), (9, 7), (15, 11)] {
                 let (input, mut output) = (tile::<T>(width, 1.0), Row::zeros(height));
                 let matrix = DMatrix::from_fn(height, width, |i, j| T::of((3 * i + j * j) as f64 / 16.0 - 1.0));
                 dispatch!(level, simd => mix_with(simd, matrix.as_slice(), &input, &mut output));
@@ -272,6 +412,10 @@ mod tests {
                 let mut sums = DMatrix::zeros(width, width);
                 dispatch!(level, simd => add_products_with(simd, &input, &input, true, sums.as_mut_slice()));
                 assert!((sums - plain(&input) * plain(&input).transpose()).upper_triangle().amax() < 1e3 * tolerance);
+
+                let mut totals = DMatrix::zeros(width, 1);
+                dispatch!(level, simd => add_totals_with(simd, &input, totals.as_mut_slice()));
+                assert!((totals - plain(&input).column_sum()).amax() < 1e2 * tolerance);
             }
             for (&contrast, scale) in Contrast::ALL.iter().flat_map(|contrast| [(contrast, 3.0), (contrast, 1e3)]) {
                 let (mut rows, mut slopes) = (tile::<T>(1, scale), [0.0]);

@@ -22,6 +22,16 @@ impl<T: Real> Table<T> {
         Self { rows: Row::zeros(samples.div_ceil(TILE) * signals), signals, samples, parallel: false }
     }
 
+    /// `fill` is given each tile's index and its rows, which are zero.
+    pub fn from_tiles(samples: usize, signals: usize, mut fill: impl FnMut(usize, &mut [Row<T>])) -> Self {
+        let mut rows = Vec::with_capacity(samples.div_ceil(TILE) * signals);
+        for index in 0..samples.div_ceil(TILE) {
+            rows.resize((index + 1) * signals, Row([T::of(0.0); TILE]));
+            fill(index, &mut rows[index * signals..]);
+        }
+        Self { rows, signals, samples, parallel: false }
+    }
+
     pub fn tiles(&self) -> usize {
         self.samples.div_ceil(TILE)
     }
@@ -68,9 +78,27 @@ impl<T: Real> Table<T> {
 
     /// The signals matrix · x.
     pub fn mixed(&self, matrix: &DMatrix<f64>) -> Self {
-        let (matrix, mut mixed) = (matrix.map(T::of), Self::zeros(self.samples, matrix.nrows()));
-        (0..self.tiles()).for_each(|index| kernels::mix(&matrix, self.tile(index), mixed.tile_mut(index)));
+        let weights = matrix.map(T::of);
+        let mixed = Self::from_tiles(self.samples, matrix.nrows(), |index, tile| {
+            kernels::mix(&weights, self.tile(index), tile)
+        });
         Self { parallel: self.parallel, ..mixed }
+    }
+
+    /// So many `tiles` of the samples, in short runs that are spread evenly over all. The table must have as many.
+    pub fn subsample(&self, tiles: usize) -> Self {
+        /// The samples in a run: a cache line of `f32`.
+        const RUN: usize = 16;
+        let (runs, wanted) = (self.samples / RUN, tiles * TILE / RUN);
+        let subsample = Self::from_tiles(tiles * TILE, self.signals, |index, tile| {
+            for run in 0..TILE / RUN {
+                let start = ((index * TILE / RUN + run) as u64 * runs as u64 / wanted as u64) as usize * RUN;
+                for (to, from) in tile.iter_mut().zip(self.tile(start / TILE)) {
+                    to.0[run * RUN..][..RUN].copy_from_slice(&from.0[start % TILE..][..RUN]);
+                }
+            }
+        });
+        Self { parallel: self.parallel, ..subsample }
     }
 
     /// The mean over the samples of a matrix of `shape`. `add` is given a tile's index, `scratch` spare rows, and the
@@ -143,5 +171,15 @@ mod tests {
         let serial = table.covariance();
         assert!((serial[(1, 1)] - 0.5).abs() < 1e-3 && serial[(1, 0)] == 0.0);
         assert_eq!(Table { parallel: true, ..table }.covariance(), serial);
+    }
+
+    #[test]
+    fn a_subsample_has_whole_samples_from_all_over_and_none_twice() {
+        let (mut table, times) = (Table::zeros(5001, 2), (0..5001).map(f64::from).collect::<Vec<_>>());
+        (0..2).for_each(|signal| table.write(0, signal, &times));
+        let subsample = table.subsample(3);
+        let kept = subsample.signal(0);
+        assert_eq!((kept.len(), &kept), (3 * TILE, &subsample.signal(1)));
+        assert!(kept.windows(2).all(|pair| (1.0..130.0).contains(&(pair[1] - pair[0]))) && kept[3 * TILE - 1] > 4870.0);
     }
 }
