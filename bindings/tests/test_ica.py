@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
 from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
@@ -62,6 +62,25 @@ def test_a_seed_gives_the_result_of_the_command(mixed, tmp_path):
     run("ica", "x.npy", "-o", "s.npy", "--method", "kurtosis", "--seed", 7, "--components", 2, cwd=tmp_path)
     ours = ICA(2, method="kurtosis", random_state=7).fit_transform(np.asfortranarray(mixed[0]))
     assert_allclose(ours, np.load(tmp_path / "s.npy"), atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("max_iter", [500, 10**6], ids=["on this thread", "on others"])
+def test_the_order_in_memory_does_not_matter(mixed, dtype, max_iter):
+    data = mixed[0].astype(dtype)
+    first = ICA(random_state=0).fit(data)
+    assert_allclose(first.transform(data), (data - first.mean_) @ first.components_.T, atol=1e-4)
+    for other in (np.asfortranarray(data), np.repeat(data, 2, 1)[:, ::2], data[::-1].copy()[::-1]):
+        assert_array_equal(ICA(random_state=0, max_iter=max_iter).fit_transform(other), first.transform(data))
+
+
+@pytest.mark.parametrize(("value", "words"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_one_value_that_is_not_finite_is_refused(mixed, value, words):
+    data = mixed[0].copy()
+    data[12_345, 2] = value
+    for call in (ICA().fit, ICA(random_state=0).fit(mixed[0]).transform):
+        with pytest.raises(ValueError, match=words):
+            call(data)
 
 
 def test_a_start_at_the_answer_is_kept(mixed):

@@ -21,6 +21,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<filter::Filter>()?;
     module.add_class::<stream::Stream>()?;
     module.add_function(wrap_pyfunction!(separate::separate, module)?)?;
+    module.add_function(wrap_pyfunction!(ica::project, module)?)?;
     module.add_function(wrap_pyfunction!(ica::fit, module)?)
 }
 

@@ -2,8 +2,8 @@
 
 import numbers
 import warnings
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 try:
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
     from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils import assert_all_finite
     from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 except ImportError as error:
     raise ImportError("unbraid.ICA needs scikit-learn 1.6 or later; run: pip install -U scikit-learn") from error
 
 from . import _native
 
+_Result = TypeVar("_Result")
 _FLOATS = [np.float64, np.float32]
 # FastICA's names for the engine's own, which are taken too.
 _CONTRASTS = {"logcosh": "log-cosh", "exp": "gaussian", "cube": "cubic"}
@@ -120,26 +122,55 @@ class ICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Finds the components of `X`, an array of (n_samples, n_features). `y` is ignored."""
-        data = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
-        fit = _native.fit(np.require(data, requirements=["ALIGNED"]), self.method, self._keywords(*data.shape))
-        self.components_, self.mixing_, self.whitening_ = fit["unmixing"], fit["mixing"], fit["sphering"]
-        self.mean_, self.indistinct_ = fit["mean"], fit["indistinct"]
-        self.n_iter_, self.converged_ = fit["iterations"], fit["converged"]
-        if len(self.whitening_) < (self.n_components or data.shape[1]):
-            warnings.warn(f"the data has room for only {len(self.whitening_)} components", stacklevel=2)
-        if not self.converged_:
-            warnings.warn(f"{self.method} did not converge; raise max_iter or tol", ConvergenceWarning, stacklevel=2)
+        self._fit(self._table(X, is_for_fit=True))
         return self
+
+    def fit_transform(self, X: ArrayLike, y: object = None) -> NDArray[np.floating]:
+        """Finds the components of `X`, and gives its sources. `y` is ignored."""
+        data = self._table(X, is_for_fit=True)
+        self._fit(data)
+        return self._sources(data)
 
     def transform(self, X: ArrayLike, copy: bool = True) -> NDArray[np.floating]:
         """The sources in `X`, as an array of (n_samples, n_sources). `X` is never changed, whatever `copy` is."""
         check_is_fitted(self)
-        return np.asarray((validate_data(self, X, dtype=_FLOATS, reset=False) - self.mean_) @ self.components_.T)
+        return self._sources(self._table(X, is_for_fit=False))
 
     def inverse_transform(self, X: ArrayLike, copy: bool = True) -> NDArray[np.floating]:
         """The features that the sources `X` give. Zero a column first to leave that source out."""
         check_is_fitted(self)
         return np.asarray(check_array(X, dtype=_FLOATS) @ self.mixing_.T + self.mean_)
+
+    def _fit(self, data: NDArray[np.floating]) -> None:
+        fit = self._run(_native.fit, data, self.method, self._keywords(*data.shape))
+        self.components_, self.mixing_, self.whitening_ = fit["unmixing"], fit["mixing"], fit["sphering"]
+        self.mean_, self.indistinct_ = fit["mean"], fit["indistinct"]
+        self.n_iter_, self.converged_ = fit["iterations"], fit["converged"]
+        if len(self.whitening_) < (self.n_components or data.shape[1]):
+            warnings.warn(f"the data has room for only {len(self.whitening_)} components", stacklevel=3)
+        if not self.converged_:
+            warnings.warn(f"{self.method} did not converge; raise max_iter or tol", ConvergenceWarning, stacklevel=3)
+
+    def _sources(self, data: NDArray[np.floating]) -> NDArray[np.floating]:
+        data = data.astype(np.result_type(data, self.components_), copy=False)
+        return self._run(_native.project, data, np.array(self.mean_, float), np.array(self.components_, float))
+
+    def _table(self, X: ArrayLike, is_for_fit: bool) -> NDArray[np.floating]:
+        least = 2 if is_for_fit else 1
+        # The engine finds what is not finite as it reads, so a plain table of floats needs no pass of its own.
+        is_plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and len(X) >= least and X.size > 0
+        data: NDArray[np.floating] = validate_data(
+            self, X, reset=is_for_fit, skip_check_array=is_plain, dtype=_FLOATS, ensure_min_samples=least
+        )
+        return data if data.flags.aligned else data.copy()
+
+    def _run(self, function: Callable[..., _Result], data: NDArray[np.floating], *arguments: object) -> _Result:
+        """Calls the engine. Data that is not finite is refused in scikit-learn's words, which callers look for."""
+        try:
+            return function(data, *arguments)
+        except ValueError:
+            assert_all_finite(data, estimator_name=type(self).__name__, input_name="X")
+            raise
 
     def _keywords(self, samples: int, features: int) -> dict[str, Any]:
         if self.whiten not in ("unit-variance", "arbitrary-variance", True, False):

@@ -4,7 +4,7 @@ from typing import Any, Self, final
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["METHODS", "MOST_CHANNELS", "MOST_FEATURES", "Filter", "Stream", "__version__", "fit", "separate"]
+__all__ = ["METHODS", "MOST_CHANNELS", "MOST_FEATURES", "Filter", "Stream", "__version__", "fit", "project", "separate"]
 
 __version__: str
 METHODS: list[str]
@@ -50,3 +50,6 @@ def separate(
     devices: list[tuple[str, NDArray[np.float32], int]], picked: list[int], playback: int, keywords: dict[str, Any]
 ) -> tuple[NDArray[np.float32], Filter | None, str]: ...
 def fit(data: NDArray[np.floating], method: str, keywords: dict[str, Any]) -> dict[str, Any]: ...
+def project(
+    data: NDArray[np.floating], mean: NDArray[np.float64], matrix: NDArray[np.float64]
+) -> NDArray[np.floating]: ...
