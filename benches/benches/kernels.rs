@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use unbraid::internal::simd::{self, Bins, LANES, TILE, plain};
+use unbraid::internal::simd::{self, LANES, Lanes, Phasors, TILE, plain};
 
 /// 46 partitions from each of two microphones.
 const PRODUCTS: usize = 92;
@@ -11,12 +11,12 @@ const PRODUCTS: usize = 92;
 const TAPS: usize = 128;
 
 fn complex_dot(criterion: &mut Criterion) {
-    let bins = vec![Bins { re: [0.5; LANES], im: [-0.25; LANES] }; 2 * PRODUCTS];
+    let bins = vec![Phasors { re: Lanes([0.5; LANES]), im: Lanes([-0.25; LANES]) }; 2 * PRODUCTS];
     let (a, b) = bins.split_at(PRODUCTS);
     let mut group = criterion.benchmark_group("complex_dot");
     for (name, kernel) in [("simd", simd::complex_dot as fn(&_, &_, &mut _)), ("plain", plain::complex_dot)] {
         group.bench_function(name, |bencher| {
-            bencher.iter(|| kernel(black_box(a), black_box(b), black_box(&mut Bins::default())))
+            bencher.iter(|| kernel(black_box(a), black_box(b), black_box(&mut Phasors::default())))
         });
     }
 }

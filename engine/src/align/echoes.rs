@@ -7,6 +7,7 @@ use super::{
     pair::{Correlation, Pair, Peak},
     probes::{Whitener, window},
 };
+use crate::numerics::pairs;
 
 /// The least length of a probe for the delay, in seconds, so that most of a sound and of its echo lie within it.
 const PROBE_SECONDS: f64 = 2.0;
@@ -146,8 +147,7 @@ fn probe(tracks: &[Track]) -> io::Result<Vec<PairLags>> {
     let count = (2 * frames / size).min(PROBES);
     let (whitener, window) = (Whitener::new(size, rate.into()), window(size, size / 8));
     let tracks: Vec<_> = tracks.iter().map(|&track| Retimed::new(track, rate, Timing::default())).collect();
-    let pairs =
-        (0..tracks.len()).flat_map(|second| (0..second).map(move |first| PairLags { first, second, lags: Vec::new() }));
+    let pairs = pairs(tracks.len()).map(|(first, second)| PairLags { first, second, lags: Vec::new() });
     let mut pairs: Vec<_> = pairs.filter(|_| count >= LEAST_PROBES).collect();
     for probe in (0..count).map(|probe| probe * STRIDE % count) {
         let middle = ((2 * probe + 1) * frames / (2 * count)) as isize;

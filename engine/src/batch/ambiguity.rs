@@ -7,8 +7,11 @@ use nalgebra::{DMatrix, DVector};
 use super::contrast::standardised_variance;
 use super::tensor::multiply;
 use crate::config::Contrast;
-use crate::numerics::kernels::{self, Real, Row, TILE};
 use crate::numerics::table::Table;
+use crate::numerics::{
+    kernels::{self, Real, Row, TILE},
+    pairs,
+};
 
 /// The standard errors within which a difference counts as chance.
 const CHANCE: f64 = 3.5;
@@ -154,7 +157,7 @@ fn groups(count: usize, cause: Cause, alike: impl Fn(usize, usize) -> bool) -> V
 /// The sets of two or more indices that are joined by chains of `alike` pairs.
 pub(crate) fn linked(count: usize, alike: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
     let mut labels: Vec<usize> = (0..count).collect();
-    for (k, l) in (0..count).flat_map(|l| (0..l).map(move |k| (k, l))).filter(|&(k, l)| alike(k, l)) {
+    for (k, l) in pairs(count).filter(|&(k, l)| alike(k, l)) {
         let (keep, drop) = (labels[k], labels[l]);
         labels.iter_mut().filter(|label| **label == drop).for_each(|label| *label = keep);
     }

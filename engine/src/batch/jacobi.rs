@@ -3,6 +3,7 @@
 use nalgebra::DMatrix;
 
 use super::iterate::{Schedule, Solution};
+use crate::numerics::pairs;
 
 /// The rotation W that maximises Σ ‖diag(W M Wᵀ)‖² (9.11). An iteration is a sweep over all pairs of rows.
 pub(super) fn diagonalise(schedule: Schedule, matrices: &[DMatrix<f64>], start: DMatrix<f64>) -> Solution {
@@ -15,7 +16,7 @@ pub(super) fn diagonalise(schedule: Schedule, matrices: &[DMatrix<f64>], start: 
     let mut axes = start.transpose();
     for sweep in schedule.iterations() {
         let mut turned = false;
-        for (p, q) in (0..size).flat_map(|q| (0..q).map(move |p| (p, q))) {
+        for (p, q) in pairs(size) {
             let gap = entries.column(p + p * size) - entries.column(q + q * size);
             let off = entries.column(p + q * size) * 2.0;
             let angle = (2.0 * gap.dot(&off)).atan2(gap.norm_squared() - off.norm_squared()) / 4.0;

@@ -115,10 +115,10 @@ impl Meter {
 
     fn analyse(&mut self) {
         self.transform(0);
-        self.spectrum.clone_from(&self.fft.spectrum);
+        (*self.fft.spectrum).clone_into(&mut self.spectrum);
         self.transform(1);
         let [track, removed] =
-            [&self.spectrum, &self.fft.spectrum].map(|bins| bins[self.lowest_bin..].chunks(self.band_bins));
+            [&self.spectrum[..], &self.fft.spectrum[..]].map(|bins| bins[self.lowest_bin..].chunks(self.band_bins));
         for (sums, (track, removed)) in self.moment.iter_mut().zip(track.zip(removed)) {
             for (y, r) in track.iter().zip(removed) {
                 *sums = [sums[0] + y.norm_sqr(), sums[1] + r.norm_sqr(), sums[2] + (y * r.conj()).re];

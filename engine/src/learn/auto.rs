@@ -17,12 +17,8 @@ const PROBATION: usize = 6;
 /// in loud noise 0.05 and more.
 const QUADRATURE: f32 = 0.04;
 
-pub(super) fn learner(config: &Config) -> Box<dyn Learner> {
-    Box::new(Auto::new(config, Room::new(config)))
-}
-
 /// What is asked of the learner of rooms.
-trait RoomLearner: Learner {
+pub(super) trait RoomLearner: Learner {
     /// Whether it has just heard someone whose sound is out of phase between the channels. Noise from all round is in
     /// phase on average, so under much of it the phases of the whole pass for a mixer's.
     fn hears_delays(&self) -> bool;
@@ -52,7 +48,7 @@ impl<L: Learner> Candidate<L> {
     }
 }
 
-struct Auto<R> {
+pub(super) struct Auto<R> {
     phase: Phase,
     choice: Mixing,
     /// The helpful matrices since the last sign of a room.
@@ -64,7 +60,7 @@ struct Auto<R> {
 }
 
 impl<R: RoomLearner> Auto<R> {
-    fn new(config: &Config, room: R) -> Self {
+    pub(super) fn new(config: &Config, room: R) -> Self {
         Self {
             phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
             choice: Mixing::Room,

@@ -1,7 +1,11 @@
 //! Keeps a long, two-sided unmixing filter for the talkers who are present: IVA and its refinement, wired together.
 
 use super::{
-    estimators::{attribution, iva, mixture::Mixture, natural_gradient::Evidence},
+    estimators::{
+        attribution, iva,
+        mixture::Mixture,
+        natural_gradient::{self, Evidence},
+    },
     paths::{Separation, limit_lags, taper},
     selector::{
         company::{Company, Member},
@@ -9,7 +13,7 @@ use super::{
     },
     statistics::{blocks, layout::Layout},
 };
-use crate::numerics::{Matrices, spectrum::Complex};
+use crate::numerics::{Covariances, Matrices, spectrum::Complex};
 
 /// How far the filter of a spare track reaches, as a share of a block.
 const SPARE_SPAN: f32 = 0.25;
@@ -23,7 +27,7 @@ pub struct Demixing {
     layout: Layout,
     pub company: Company,
     separation: Separation,
-    covariance: Matrices,
+    covariance: Covariances,
 }
 
 impl Demixing {
@@ -45,7 +49,7 @@ impl Demixing {
     pub fn follow(&mut self, company: Company, top_hz: f32) {
         let bins = self.layout.below(top_hz.max(LEAST_RENEWED_HZ)).bins();
         let covariance = covariance(self.layout, bins, &company);
-        self.covariance.set_low(&covariance.low(bins - 1));
+        self.covariance.values[..covariance.values.len()].copy_from_slice(&covariance.values);
         self.company = company;
     }
 
@@ -56,9 +60,8 @@ impl Demixing {
     }
 
     /// The covariance that a causal filter is fitted to, in up to so many `bins`.
-    pub fn fair_covariance(&self, bins: usize) -> Matrices {
-        let reach =
-            Evidence { layout: self.layout, blocks: &self.company.blocks(), covariance: &self.covariance }.reach();
+    pub fn fair_covariance(&self, bins: usize) -> Covariances {
+        let reach = natural_gradient::reach(self.company.entries.len());
         self.company.fair_covariance(bins.min(self.layout.bins())).smoothed(reach)
     }
 
@@ -100,7 +103,7 @@ impl Demixing {
     }
 }
 
-fn covariance(layout: Layout, bins: usize, company: &Company) -> Matrices {
+fn covariance(layout: Layout, bins: usize, company: &Company) -> Covariances {
     let blocks = company.blocks().into_iter().map(|block| (block, 1.0));
     blocks::floored(blocks::covariance(bins, blocks), layout, 0.0, RUMBLE)
 }

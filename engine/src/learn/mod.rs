@@ -76,7 +76,7 @@ pub enum State {
 pub fn learner(config: &Config) -> Box<dyn Learner> {
     match config.method {
         _ if config.is_for_a_room() => Box::new(room::Room::new(config)),
-        Method::Auto => auto::learner(config),
+        Method::Auto => Box::new(auto::Auto::new(config, room::Room::new(config))),
         _ => Box::new(gains::Gains::new(config)),
     }
 }

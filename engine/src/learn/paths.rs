@@ -2,7 +2,7 @@
 
 use super::statistics::{layout::Layout, spectrogram::LOADING};
 use crate::numerics::{
-    Matrices,
+    Covariances, Matrices,
     spectrum::{self, Complex, Fft},
 };
 
@@ -13,22 +13,23 @@ const FUTURE_SHARE: f32 = 0.7;
 pub struct Paths {
     /// Aᴴ: a row per output.
     pub adjoint: Matrices,
-    /// W C Wᴴ.
-    pub outputs: Matrices,
+    /// By output and bin, its power.
+    pub outputs: Vec<Vec<f32>>,
 }
 
 impl Paths {
     /// The products are smoothed over `reach` bins, which stands in for more data.
-    pub fn new(unmixing: &Matrices, covariance: &Matrices, reach: usize) -> Self {
-        let cross = unmixing.times(covariance);
-        let outputs = cross.times_adjoint(unmixing).smoothed(reach).loaded(LOADING);
-        Self { adjoint: outputs.clone().inverse().times(&cross.smoothed(reach)), outputs }
+    pub fn new(unmixing: &Matrices, covariance: &Covariances, reach: usize) -> Self {
+        let cross = covariance.behind(unmixing);
+        let outputs = Covariances::packed(&cross.times_adjoint(unmixing)).smoothed(reach).regularised(LOADING);
+        let powers = (0..unmixing.rows).map(|output| outputs.powers(output, unmixing.bins)).collect();
+        Self { adjoint: outputs.inverse().unpacked(unmixing.bins).times(&cross.smoothed(reach)), outputs: powers }
     }
 
     /// The power that `source` carries at the microphone `channel`, in each bin.
     pub fn powers(&self, source: usize, channel: usize) -> impl ExactSizeIterator<Item = f32> {
         let paths = self.adjoint.entry(source, channel).iter();
-        paths.zip(self.outputs.entry(source, source)).map(|(path, power)| path.norm_sqr() * power.re)
+        paths.zip(&self.outputs[source]).map(|(path, power)| path.norm_sqr() * power)
     }
 
     /// The power that `source` carries at each microphone.
@@ -56,7 +57,8 @@ impl Paths {
         let mut scaled = unmixing.clone();
         for source in 0..unmixing.rows {
             let path = Matrices::stack([(&self.adjoint, source)]);
-            let lengths: Vec<Complex> = path.times_adjoint(&path).row(0).iter().map(|p| p.re.sqrt().into()).collect();
+            let lengths: Vec<Complex> =
+                path.times_adjoint(&path).entry(0, 0).iter().map(|p| p.re.sqrt().into()).collect();
             scaled.scale_row(source, &lengths);
         }
         scaled
@@ -87,7 +89,7 @@ pub fn limit_lags(layout: Layout, filter: &mut Matrices, span: f32) {
     let mut fft = Fft::new(size);
     for entry in filter.entries_mut() {
         spectrum::multiply(fft.inverse_of(entry), &window);
-        entry.copy_from_slice(fft.forward());
+        fft.forward_into(entry);
     }
 }
 

@@ -3,9 +3,8 @@
 use std::f64::consts::{PI, TAU};
 
 use crate::model::Fir;
+use crate::numerics::SPEED_OF_SOUND;
 
-/// In air at 20 °C, in metres per second.
-const SPEED_OF_SOUND: f64 = 343.0;
 /// Echoes before this time, in seconds, are placed between samples. Later ones are too dense for that to matter.
 const EARLY_SECONDS: f64 = 0.05;
 /// Half the length of the windowed sinc that places an early echo, in frames. Every response is this much late.

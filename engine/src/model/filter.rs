@@ -5,7 +5,8 @@ use std::fmt;
 use nalgebra::DMatrix;
 use serde::Serialize;
 
-use super::{Cleaned, Fir, Prediction, Spatial, all_finite};
+use super::{Cleaned, Fir, Prediction, Spatial};
+use crate::numerics::spectrum::all_finite;
 
 /// An unmixing filter, with a row per source and a column per microphone.
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +121,11 @@ impl Filter {
             Self::Cleaned(cleaned) => cleaned.prediction.is_finite() && cleaned.unmixing.is_finite(),
         }
     }
+}
+
+impl TwoStage {
+    /// Above about this frequency, in Hz, a voice has next to no power, and the FIR leaves it to the Wiener stage.
+    pub(crate) const FIR_HZ: f32 = 12_000.0;
 }
 
 /// The kind of a [`Filter`].

@@ -1,8 +1,8 @@
 //! A matrix of FIR filters.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::all_finite;
+use crate::numerics::spectrum::all_finite;
 
 /// A matrix of FIR filters of one length: y_k\[n\] = Σ_m Σ_t h_km\[t\] x_m\[n − t\].
 #[derive(Clone, Debug)]
@@ -12,6 +12,8 @@ pub struct Fir {
     taps: usize,
     /// Ordered by source, then microphone, then tap. Copies share them until one is written to.
     coefficients: Arc<Vec<f32>>,
+    /// Whether they are all finite, once that has been asked. A learner hands the same FIR over many times.
+    is_finite: Arc<OnceLock<bool>>,
 }
 
 impl PartialEq for Fir {
@@ -24,7 +26,13 @@ impl PartialEq for Fir {
 impl Fir {
     /// A filter that gives silence.
     pub fn zeros(sources: usize, channels: usize, taps: usize) -> Self {
-        Self { sources, channels, taps, coefficients: Arc::new(vec![0.0; sources * channels * taps]) }
+        Self {
+            sources,
+            channels,
+            taps,
+            coefficients: Arc::new(vec![0.0; sources * channels * taps]),
+            is_finite: Arc::default(),
+        }
     }
 
     /// The number of outputs.
@@ -49,6 +57,7 @@ impl Fir {
 
     /// The impulse response from a microphone to a source's output, to be written.
     pub fn response_mut(&mut self, source: usize, channel: usize) -> &mut [f32] {
+        Arc::make_mut(&mut self.is_finite).take();
         &mut Arc::make_mut(&mut self.coefficients)[(source * self.channels + channel) * self.taps..][..self.taps]
     }
 
@@ -58,7 +67,7 @@ impl Fir {
     }
 
     pub(crate) fn is_finite(&self) -> bool {
-        all_finite(&self.coefficients)
+        *self.is_finite.get_or_init(|| all_finite(&self.coefficients))
     }
 
     /// The filter whose output k is this one's output `order[k]`, or silence if there is no such output.

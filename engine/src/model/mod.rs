@@ -14,8 +14,3 @@ pub use prediction::Cleaned;
 pub(crate) use prediction::{Delay, EchoPath, Prediction};
 pub use saved::{LoadError, MismatchError, SavedFilter};
 pub(crate) use spatial::Spatial;
-
-/// It does not stop at the first fault, so that it is vectorised.
-fn all_finite(values: &[f32]) -> bool {
-    values.iter().fold(true, |finite, value| finite & value.is_finite())
-}

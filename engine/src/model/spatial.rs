@@ -1,9 +1,9 @@
 //! Where each talker is heard from: what the Wiener stage runs on, and what learning resumes from.
 
-use super::all_finite;
 use crate::numerics::{
     Covariances,
     lanes::{self, Lanes},
+    spectrum::all_finite,
 };
 
 /// The most talkers that a model holds beyond its tracks or its microphones: guests, and seats that have been left.

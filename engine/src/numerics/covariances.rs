@@ -1,10 +1,15 @@
 //! A Hermitian matrix for each frequency bin, in groups of bins.
 
+use std::{
+    array::from_fn,
+    ops::{Add, Range},
+};
+
 use super::{
     Matrices,
-    hermitian::{self, TINY},
+    hermitian::{self, sized},
     lanes::{self, Lanes, Phasors},
-    spectrum::{self, LANES, vectorised},
+    spectrum::{self, Complex, LANES, vectorised},
 };
 
 /// By group of bins, one matrix in the packing of [`hermitian`].
@@ -75,18 +80,19 @@ impl Covariances {
 
     /// Multiplies each group by its factors.
     pub fn scale(&mut self, factors: impl Fn(usize) -> Lanes) {
-        for (group, matrix) in self.values.chunks_exact_mut(self.size * self.size).enumerate() {
-            let factors = factors(group);
-            matrix.iter_mut().for_each(|value| *value *= factors);
-        }
+        let factors: Vec<Lanes> = (0..self.groups()).map(factors).collect();
+        scale(&mut self.values, &factors);
     }
 
     /// Σ weights[i] R[i, i], by group.
     pub fn traces(&self, weights: &[f32]) -> Vec<Lanes> {
-        let trace = |matrix: &[Lanes]| {
-            weights.iter().enumerate().fold(Lanes::splat(TINY), |sum, (i, &w)| sum + matrix[i * self.size + i] * w)
-        };
-        self.values.chunks_exact(self.size * self.size).map(trace).collect()
+        let mut traces = vec![Lanes::ZERO; self.groups()];
+        vectorised! {
+            for (trace, matrix) in traces.iter_mut().zip(self.values.chunks_exact(self.size * self.size)) {
+                *trace = hermitian::trace(matrix, weights);
+            }
+        }
+        traces
     }
 
     /// Scaled so that the [`Covariances::traces`] are one.
@@ -96,56 +102,38 @@ impl Covariances {
         self
     }
 
-    /// Raises each diagonal entry by the share `amount` of itself, and of what it would be if the weighted entries were
-    /// all alike. So a matrix has a tame inverse even where a channel is dead or duplicated.
+    /// With each matrix [`hermitian::load`]ed.
     pub fn loaded(mut self, amount: f32, weights: &[f32]) -> Self {
-        /// The share of the weighted trace that an entry is taken to have at least.
-        const QUIETEST: f32 = 1e-2;
-        let (size, traces) = (self.size, self.traces(weights));
-        for (matrix, trace) in self.values.chunks_exact_mut(size * size).zip(traces) {
-            for (i, weight) in weights.iter().enumerate() {
-                let entry = &mut matrix[i * size + i];
-                *entry += entry.max(trace * if *weight > 0.0 { QUIETEST / weight } else { 0.0 }) * amount + TINY;
-            }
-        }
+        vectorised! { for matrix in self.values.chunks_exact_mut(self.size * self.size) { hermitian::load(matrix, amount, weights) } }
         self
     }
 
     /// Averages each entry over neighbouring bins: see [`lanes::smooth`].
     pub fn smoothed(mut self, reach: usize) -> Self {
-        let (entries, groups) = (self.size * self.size, self.groups());
-        let (mut row, mut scratch) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups + 2]);
-        vectorised! {
-            for entry in 0..entries {
-                for (group, value) in row.iter_mut().enumerate() {
-                    *value = self.values[group * entries + entry];
-                }
-                lanes::smooth(&mut row, reach, &mut scratch);
-                for (group, value) in row.iter().enumerate() {
-                    self.values[group * entries + entry] = *value;
-                }
+        let entries = self.size * self.size;
+        vectorised! { for entry in 0..entries { lanes::smooth_every(&mut self.values[entry..], entries, reach) } }
+        self
+    }
+
+    /// The matrices at `groups` of bins that lie `spacing` of these bins apart.
+    pub fn resampled(&self, spacing: f32, groups: usize) -> Self {
+        self.picked(groups, |bin| (bin as f32 * spacing + 0.5) as usize)
+    }
+
+    /// So many `groups`, in which each bin has the matrix of the bin that it `picks`. The last stands for any beyond it.
+    pub fn picked(&self, groups: usize, picks: impl Fn(usize) -> usize) -> Self {
+        let (entries, last, all) = (self.size * self.size, self.groups() * LANES - 1, lanes::flat(&self.values));
+        let mut values = Vec::with_capacity(groups * entries);
+        for group in 0..groups {
+            let bins: [usize; LANES] = from_fn(|lane| picks(group * LANES + lane).min(last));
+            if bins == from_fn(|lane| group * LANES + lane) {
+                values.extend_from_slice(self.group(group));
+            } else {
+                let places = bins.map(|bin| bin / LANES * entries * LANES + bin % LANES);
+                values.extend((0..entries).map(|entry| Lanes(from_fn(|lane| all[places[lane] + entry * LANES]))));
             }
         }
-        self
-    }
-
-    /// The matrices at `groups` of bins that lie `spacing` of these bins apart. The last stands for any beyond it.
-    pub fn resampled(&self, spacing: f32, groups: usize) -> Self {
-        let (entries, last) = (self.size * self.size, self.groups() * LANES - 1);
-        let mut result = Self::zeros(self.size, groups);
-        for bin in 0..groups * LANES {
-            let from = ((bin as f32 * spacing).round() as usize).min(last);
-            let to = &mut result.values[bin / LANES * entries..][..entries];
-            to.iter_mut().zip(self.group(from / LANES)).for_each(|(to, v)| to.0[bin % LANES] = v.0[from % LANES]);
-        }
-        result
-    }
-
-    /// Each matrix as [`hermitian::factor`] leaves it.
-    pub fn factored(mut self) -> Self {
-        let size = self.size;
-        vectorised! { for matrix in self.values.chunks_exact_mut(size * size) { hermitian::factor(matrix, size) } }
-        self
+        Self { size: self.size, values }
     }
 
     /// With the channels whose weight is zero cut off from the rest, and `diagonal` as their own entries.
@@ -161,33 +149,137 @@ impl Covariances {
         self
     }
 
-    /// Over the channels whose weight is not zero.
-    pub fn precisions(&self, weights: &[f32]) -> Precisions {
+    /// Of the lowest `groups`, over the channels whose weight is not zero.
+    pub fn precisions(&self, groups: usize, weights: &[f32]) -> Precisions {
         let used = weights.iter().filter(|&&weight| weight > 0.0).count() as f32;
-        let (factors, mut column) =
-            (self.clone().without_unused(weights, 1.0).factored(), vec![Phasors::ZERO; self.size]);
-        let (mut forms, mut log_volumes) = (self.clone(), vec![Lanes::ZERO; self.groups()]);
+        let (mut forms, mut log_volumes) = (self.low(groups).without_unused(weights, 1.0), vec![Lanes::ZERO; groups]);
         vectorised! {
-            for (group, log_volume) in log_volumes.iter_mut().enumerate() {
-                hermitian::precision(factors.group(group), used, &mut column, forms.group_mut(group));
-                *log_volume = hermitian::log_determinant(factors.group(group), self.size) / used;
-            }
+            sized!(self.size, |size| {
+                for (matrix, log_volume) in forms.values.chunks_exact_mut(size * size).zip(&mut log_volumes) {
+                    hermitian::factor(matrix, size);
+                    *log_volume = hermitian::log_determinant(matrix, size) / used;
+                    hermitian::invert(matrix, size);
+                    hermitian::to_form(matrix, size, used.recip());
+                }
+            })
         }
         Precisions { forms: forms.without_unused(weights, 0.0), log_volumes }
     }
 
-    /// The lowest `bins` as whole matrices. The last bin stands for any beyond it.
+    /// The inverses of positive definite matrices.
+    pub fn inverse(mut self) -> Self {
+        vectorised! {
+            sized!(self.size, |size| {
+                for matrix in self.values.chunks_exact_mut(size * size) {
+                    hermitian::factor(matrix, size);
+                    hermitian::invert(matrix, size);
+                }
+            })
+        }
+        self
+    }
+
+    /// rows ← rows × R, in each bin.
+    pub fn multiply(&self, rows: &mut Matrices) {
+        let mut vectors = vec![Phasors::ZERO; 2 * self.size];
+        vectorised! { simd =>
+            sized!(self.size, |size| {
+                let (vector, products) = vectors[..2 * size].split_at_mut(size);
+                for (group, matrix) in self.values.chunks_exact(size * size).take(rows.bins.div_ceil(LANES)).enumerate() {
+                    for row in 0..rows.rows {
+                        rows.load_row(simd, row, group, vector);
+                        for (column, product) in products.iter_mut().enumerate() {
+                            *product = hermitian::times_column(vector, matrix, column);
+                        }
+                        rows.store_row(simd, row, group, products);
+                    }
+                }
+            })
+        }
+    }
+
+    /// A copy of `rows` times R, in each of their bins.
+    pub fn behind(&self, rows: &Matrices) -> Matrices {
+        let mut product = rows.clone();
+        self.multiply(&mut product);
+        product
+    }
+
+    /// From the upper triangles of whole matrices.
+    pub fn packed(matrices: &Matrices) -> Self {
+        let (size, mut packed) = (matrices.rows, Self::zeros(matrices.rows, matrices.bins.div_ceil(LANES)));
+        let mut row = vec![Phasors::ZERO; size];
+        vectorised! { simd =>
+            for (group, matrix) in packed.values.chunks_exact_mut(size * size).enumerate() {
+                for i in 0..size {
+                    matrices.load_row(simd, i, group, &mut row);
+                    matrix[i * (size + 1)] = row[i].re;
+                    for (j, &value) in row.iter().enumerate().skip(i + 1) {
+                        hermitian::set_upper(matrix, size, i, j, value);
+                    }
+                }
+            }
+        }
+        packed
+    }
+
+    /// Diagonal entry `i` in each of the lowest `bins`.
+    pub fn powers(&self, i: usize, bins: usize) -> Vec<f32> {
+        lanes::flat(&self.diagonal(i).take(bins.div_ceil(LANES)).collect::<Vec<_>>())[..bins].to_vec()
+    }
+
+    /// Writes the [`hermitian::coherence`] of two channels in these `groups` to its place in `bins`, and zero elsewhere.
+    pub fn coherence(&self, [a, b]: [usize; 2], groups: Range<usize>, bins: &mut [Complex]) {
+        bins.fill(Complex::ZERO);
+        vectorised! { simd =>
+            for group in groups {
+                hermitian::coherence(self.group(group), self.size, a, b).store(simd, &mut bins[group * LANES..]);
+            }
+        }
+    }
+
+    /// Each channel's power over all bins, and at least a share of the others'.
+    pub fn levels(&self) -> Vec<f32> {
+        const QUIETEST: f32 = 1e-4;
+        let levels: Vec<f32> = (0..self.size).map(|i| self.diagonal(i).fold(Lanes::ZERO, Add::add).sum()).collect();
+        let least = QUIETEST * levels.iter().sum::<f32>() / self.size as f32 + hermitian::LEAST_POWER;
+        levels.iter().map(|level| level.max(least)).collect()
+    }
+
+    /// With each matrix [`hermitian::regularise`]d.
+    pub fn regularised(mut self, amount: f32) -> Self {
+        let (levels, entries) = (self.levels(), self.size * self.size);
+        vectorised! { for matrix in self.values.chunks_exact_mut(entries) { hermitian::regularise(matrix, &levels, amount) } }
+        self
+    }
+
+    /// Writes one entry of each matrix to `bins`. The last matrix stands for any beyond it.
+    pub fn entry(&self, [i, j]: [usize; 2], bins: &mut [Complex]) {
+        let known = bins.len().min(self.groups() * LANES);
+        vectorised! { simd =>
+            for (group, bins) in bins[..known].chunks_mut(LANES).enumerate() {
+                hermitian::entry(self.group(group), self.size, i, j).store(simd, bins);
+            }
+        }
+        let last = bins[known - 1];
+        bins[known..].fill(last);
+    }
+
+    /// The lowest `bins` as whole matrices.
     pub fn unpacked(&self, bins: usize) -> Matrices {
         let mut matrices = Matrices::zeros(self.size, self.size, bins);
         for (index, entry) in matrices.entries_mut().enumerate() {
-            let (i, j, known) = (index / self.size, index % self.size, bins.min(self.groups() * LANES));
-            for (group, bins) in entry[..known].chunks_mut(LANES).enumerate() {
-                hermitian::entry(self.group(group), self.size, i, j).store(bins);
-            }
-            let last = entry[known - 1];
-            entry[known..].fill(last);
+            self.entry([index / self.size, index % self.size], entry);
         }
         matrices
+    }
+}
+
+fn scale(matrices: &mut [Lanes], factors: &[Lanes]) {
+    vectorised! {
+        for (matrix, &factors) in matrices.chunks_exact_mut(matrices.len() / factors.len()).zip(factors) {
+            matrix.iter_mut().for_each(|value| *value *= factors);
+        }
     }
 }
 
@@ -212,7 +304,7 @@ mod tests {
     #[test]
     fn a_dead_channel_has_a_finite_precision_once_loaded() {
         let dead = Covariances { size: 2, values: [1.0, 0.0, 0.0, 0.0].map(Lanes::splat).to_vec() };
-        let precisions = dead.loaded(1e-3, &[1.0, 1.0]).precisions(&[1.0, 1.0]);
+        let precisions = dead.loaded(1e-3, &[1.0, 1.0]).precisions(1, &[1.0, 1.0]);
         assert!(lanes::flat(&precisions.forms.values).iter().all(|value| value.abs() < 1e6));
     }
 }

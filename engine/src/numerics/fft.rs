@@ -10,7 +10,11 @@ use std::{
 use parking_lot::Mutex;
 use rustfft::{FftPlanner, num_complex::Complex64};
 
-use super::spectrum::{Complex, vectorised};
+use super::{
+    aligned::Aligned,
+    lanes::{self, Phasors},
+    spectrum::{Complex, vectorised},
+};
 
 static PLANS: Mutex<BTreeMap<usize, Arc<Plan>>> = Mutex::new(BTreeMap::new());
 
@@ -38,10 +42,10 @@ impl Plan {
 pub(crate) struct Fft {
     plan: Arc<Plan>,
     /// The spectrum of the signal's pairs of samples, each taken as a complex number.
-    packed: Vec<Complex>,
-    scratch: Vec<Complex>,
-    pub signal: Vec<f32>,
-    pub spectrum: Vec<Complex>,
+    packed: Aligned<Complex>,
+    scratch: Aligned<Complex>,
+    pub signal: Aligned<f32>,
+    pub spectrum: Aligned<Complex>,
 }
 
 impl Fft {
@@ -49,17 +53,45 @@ impl Fft {
         assert!(size > 0 && size.is_multiple_of(2), "a real FFT of {size} samples");
         let plan = PLANS.lock().entry(size).or_insert_with(|| Plan::new(size)).clone();
         let scratch = plan.forward.get_outofplace_scratch_len().max(plan.inverse.get_outofplace_scratch_len());
-        let [packed, scratch, spectrum] = [size / 2, scratch, size / 2 + 1].map(|length| vec![Complex::ZERO; length]);
-        Self { plan, packed, scratch, signal: vec![0.0; size], spectrum }
+        let [packed, scratch, spectrum] = [size / 2, scratch, size / 2 + 1].map(Aligned::zeros);
+        Self { plan, packed, scratch, signal: Aligned::zeros(size), spectrum }
+    }
+
+    /// Fills `signal` with the start of `samples` under a `window`.
+    pub fn set_windowed(&mut self, samples: &[f32], window: &[f32]) {
+        vectorised! {
+            for ((to, from), window) in self.signal.iter_mut().zip(samples).zip(window) {
+                *to = from * window;
+            }
+        }
     }
 
     /// Turns `signal` into `spectrum`, and leaves `signal` undefined.
     pub fn forward(&mut self) -> &mut [Complex] {
-        self.plan.forward.process_outofplace_with_scratch(pairs(&mut self.signal), &mut self.packed, &mut self.scratch);
-        let (half, first) = (self.packed.len(), self.packed[0]);
-        (self.spectrum[0], self.spectrum[half]) = ((first.re + first.im).into(), (first.re - first.im).into());
-        butterflies(&mut self.spectrum[1..half], &self.packed[1..], &self.plan.twiddles[1..], 0.5, 1.0);
+        let mut spectrum = std::mem::take(&mut self.spectrum);
+        self.forward_into(&mut spectrum);
+        self.spectrum = spectrum;
         &mut self.spectrum
+    }
+
+    /// Turns `signal` into as many of its lowest bins as `spectrum` has, and leaves `signal` undefined.
+    pub fn forward_into(&mut self, spectrum: &mut [Complex]) {
+        self.plan.forward.process_outofplace_with_scratch(pairs(&mut self.signal), &mut self.packed, &mut self.scratch);
+        let first = self.packed[0];
+        spectrum[0] = (first.re + first.im).into();
+        spectrum.get_mut(self.packed.len()).into_iter().for_each(|last| *last = (first.re - first.im).into());
+        butterflies(&mut spectrum[1..], &self.packed[1..], &self.plan.twiddles[1..], 0.5, 1.0);
+    }
+
+    /// Turns `signal` into every `stride`th of `groups`, as far as they go.
+    pub fn forward_to_groups(&mut self, groups: &mut [Phasors], stride: usize) {
+        lanes::deal(self.forward(), groups, stride);
+    }
+
+    /// The signal whose spectrum is every `stride`th of `groups`, and zero beyond them.
+    pub fn inverse_of_groups(&mut self, groups: &[Phasors], stride: usize) -> &mut [f32] {
+        lanes::collect(groups, stride, &mut self.spectrum);
+        self.inverse()
     }
 
     /// Turns `spectrum`, whose first and last bins are taken to be real, into `signal`.

@@ -9,13 +9,19 @@ use super::lanes::{Lanes, Phasors};
 const LEAST_PIVOT: f32 = 1e-6;
 /// The least power that is told from zero. Its reciprocal, times any power of a signal, is finite.
 pub(crate) const TINY: f32 = 1e-24;
+/// The least power of a bin in a matrix that is to be inverted.
+pub(crate) const LEAST_POWER: f32 = 1e-18;
 
-/// Runs its body with the size as a constant for a pair, whose loops are so short that counting would cost the most.
+/// Runs its body with the size as a constant for two and four, whose loops are so short that counting would cost the most.
 macro_rules! sized {
     ($size:expr, |$name:ident| $body:expr) => {
         match $size {
             2 => {
                 let $name = 2;
+                $body
+            }
+            4 => {
+                let $name = 4;
                 $body
             }
             $name => $body,
@@ -93,6 +99,56 @@ pub(crate) fn row_times(matrix: &[Lanes], row: usize, x: &[Phasors]) -> Phasors 
     sum
 }
 
+/// Entry `column` of x A, for a row x.
+#[inline(always)]
+pub(crate) fn times_column(x: &[Phasors], matrix: &[Lanes], column: usize) -> Phasors {
+    let size = x.len();
+    let mut sum = x[column].scaled(matrix[column * size + column]);
+    for (i, &x) in x.iter().enumerate().take(column) {
+        sum = sum + x * upper(matrix, size, i, column);
+    }
+    for (i, &x) in x.iter().enumerate().skip(column + 1) {
+        sum = sum + x.cross(upper(matrix, size, column, i));
+    }
+    sum
+}
+
+/// Σ weights[i] A[i, i], and never zero.
+#[inline(always)]
+pub(crate) fn trace(matrix: &[Lanes], weights: &[f32]) -> Lanes {
+    let mut trace = Lanes::splat(TINY);
+    for (i, &weight) in weights.iter().enumerate() {
+        trace += matrix[i * (weights.len() + 1)] * weight;
+    }
+    trace
+}
+
+/// Raises each diagonal entry by the share `amount` of itself, or of a small part of the weighted [`trace`].
+#[inline(always)]
+pub(crate) fn load(matrix: &mut [Lanes], amount: f32, weights: &[f32]) {
+    const QUIETEST: f32 = 1e-2;
+    let trace = trace(matrix, weights);
+    for (i, &weight) in weights.iter().enumerate() {
+        let entry = &mut matrix[i * (weights.len() + 1)];
+        *entry += entry.max(trace * if weight > 0.0 { QUIETEST / weight } else { 0.0 }) * amount + TINY;
+    }
+}
+
+/// Raises each diagonal entry by the share `amount` of itself, or of what the others and the channels' `levels` suggest
+/// that it would be. So a covariance has a tame inverse even where a channel is dead, duplicated or lacks a band.
+#[inline(always)]
+pub(crate) fn regularise(matrix: &mut [Lanes], levels: &[f32], amount: f32) {
+    let (size, mut shape) = (levels.len(), Lanes::ZERO);
+    for (i, level) in levels.iter().enumerate() {
+        shape += matrix[i * (size + 1)] * (level * size as f32).recip();
+    }
+    for (i, &level) in levels.iter().enumerate() {
+        // Rounding can leave a power just under zero.
+        let entry = matrix[i * (size + 1)].abs();
+        matrix[i * (size + 1)] = entry + entry.max(shape * level) * amount + LEAST_POWER;
+    }
+}
+
 /// Factors a positive definite A into Uᴴ D U in place: U above the diagonal, and the reciprocals of D on it.
 #[inline(always)]
 pub(crate) fn factor(matrix: &mut [Lanes], size: usize) {
@@ -143,17 +199,40 @@ pub(crate) fn log_determinant(factors: &[Lanes], size: usize) -> Lanes {
     sum
 }
 
-/// The matrix whose [`dot`] with x xᴴ is xᴴ A⁻¹ x / `divisor`, for a [`factor`]ed A. `column` is scratch of size M.
+/// Turns a [`factor`]ed A into A⁻¹ = V D⁻¹ Vᴴ in place, where V = U⁻¹.
 #[inline(always)]
-pub(crate) fn precision(factors: &[Lanes], divisor: f32, column: &mut [Phasors], result: &mut [Lanes]) {
-    let size = column.len();
-    for j in 0..size {
-        column.fill(Phasors::ZERO);
-        column[j].re = Lanes::splat(divisor.recip());
-        solve(factors, column);
-        result[j * size + j] = column[j].re;
-        for (i, value) in column.iter().enumerate().take(j) {
-            set_upper(result, size, i, j, value.scaled(2.0));
+pub(crate) fn invert(matrix: &mut [Lanes], size: usize) {
+    for i in 0..size {
+        for j in i + 1..size {
+            let mut sum = Phasors::ZERO - upper(matrix, size, i, j);
+            for k in i + 1..j {
+                sum = sum - upper(matrix, size, i, k) * upper(matrix, size, k, j);
+            }
+            set_upper(matrix, size, i, j, sum);
+        }
+    }
+    // An entry needs only those to its right and the rows below, which are still V's.
+    for i in 0..size {
+        let mut diagonal = matrix[i * size + i];
+        for j in i + 1..size {
+            let value = upper(matrix, size, i, j);
+            let mut sum = value.scaled(matrix[j * size + j]);
+            diagonal += sum.cross(value).re;
+            for k in j + 1..size {
+                sum = sum + upper(matrix, size, i, k).cross(upper(matrix, size, j, k)).scaled(matrix[k * size + k]);
+            }
+            set_upper(matrix, size, i, j, sum);
+        }
+        matrix[i * size + i] = diagonal;
+    }
+}
+
+/// Turns A into the matrix whose [`dot`] with x xᴴ is `factor` × xᴴ A x.
+#[inline(always)]
+pub(crate) fn to_form(matrix: &mut [Lanes], size: usize, factor: f32) {
+    for i in 0..size {
+        for j in 0..size {
+            matrix[i * size + j] *= if i == j { factor } else { 2.0 * factor };
         }
     }
 }
@@ -185,7 +264,9 @@ mod tests {
         solve(&factors, &mut solved);
         assert!((0..SIZE).all(|i| (row_times(&matrix, i, &solved) - x[i]).power().sum() < 1e-9));
 
-        precision(&factors, SIZE as f32, &mut [Phasors::ZERO; SIZE], &mut inverse);
+        inverse.copy_from_slice(&factors);
+        invert(&mut inverse, SIZE);
+        to_form(&mut inverse, SIZE, (SIZE as f32).recip());
         outer(&x, &mut product);
         let exact: f32 = (0..SIZE).map(|i| solved[i].cross(x[i]).re.sum()).sum();
         let found = dot(&inverse, &product).sum() * SIZE as f32;

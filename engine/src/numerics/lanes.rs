@@ -5,19 +5,21 @@
 
 use std::ops::{Add, AddAssign, Div, Mul, MulAssign, Neg, Sub, SubAssign};
 
-use super::spectrum::{self, Complex, LANES};
+use fearless_simd::{f32x16, prelude::*};
+
+use super::spectrum::{self, Complex, LANES, vectorised};
 
 /// A real value for each bin of a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C, align(64))]
-pub(crate) struct Lanes(pub [f32; LANES]);
+pub struct Lanes(pub [f32; LANES]);
 
 impl Lanes {
-    pub const ZERO: Self = Self([0.0; LANES]);
-    pub const ONE: Self = Self([1.0; LANES]);
+    pub(crate) const ZERO: Self = Self([0.0; LANES]);
+    pub(crate) const ONE: Self = Self([1.0; LANES]);
 
     #[inline(always)]
-    pub const fn splat(value: f32) -> Self {
+    pub(crate) const fn splat(value: f32) -> Self {
         Self([value; LANES])
     }
 
@@ -40,40 +42,50 @@ impl Lanes {
 
     /// The greater of the two, and `other` where this is NaN.
     #[inline(always)]
-    pub fn max(self, other: impl Into<Self>) -> Self {
+    pub(crate) fn max(self, other: impl Into<Self>) -> Self {
         self.zip(other.into(), |a, b| if a > b { a } else { b })
     }
 
     /// The lesser of the two, and `other` where this is NaN.
     #[inline(always)]
-    pub fn min(self, other: impl Into<Self>) -> Self {
+    pub(crate) fn min(self, other: impl Into<Self>) -> Self {
         self.zip(other.into(), |a, b| if a < b { a } else { b })
     }
 
     /// One where this is less than `bound`, and zero elsewhere.
     #[inline(always)]
-    pub fn is_below(self, bound: Self) -> Self {
+    pub(crate) fn is_below(self, bound: Self) -> Self {
         self.zip(bound, |a, b| if a < b { 1.0 } else { 0.0 })
     }
 
     #[inline(always)]
-    pub fn recip(self) -> Self {
+    pub(crate) fn is_nought(self) -> bool {
+        self.0.iter().fold(0, |bits, value| bits | value.to_bits()) == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn abs(self) -> Self {
+        self.map(f32::abs)
+    }
+
+    #[inline(always)]
+    pub(crate) fn recip(self) -> Self {
         self.map(f32::recip)
     }
 
     #[inline(always)]
-    pub fn sqrt(self) -> Self {
+    pub(crate) fn sqrt(self) -> Self {
         self.map(f32::sqrt)
     }
 
     #[inline(always)]
-    pub fn sum(self) -> f32 {
+    pub(crate) fn sum(self) -> f32 {
         spectrum::total(self.0)
     }
 
     /// The binary logarithm of positive values, to within 0.002: the exponent, and a cubic in the mantissa.
     #[inline(always)]
-    pub fn log2(self) -> Self {
+    pub(crate) fn log2(self) -> Self {
         let exponent = self.map(|x| ((x.to_bits() >> 23) as i32 - 127) as f32);
         let m = self.map(|x| f32::from_bits(x.to_bits() & 0x007f_ffff | 0x3f80_0000)) - 1.0;
         exponent + m * ((m * 0.156_386 - 0.577_251) * m + 1.420_865)
@@ -81,7 +93,7 @@ impl Lanes {
 
     /// Two to this power, to within 0.02%, between 2⁻¹⁰⁰ and 2¹⁰⁰.
     #[inline(always)]
-    pub fn exp2(self) -> Self {
+    pub(crate) fn exp2(self) -> Self {
         /// Adding this leaves a whole number in the lowest bits.
         const ROUNDER: f32 = 12_582_912.0;
         let x = self.max(-100.0).min(100.0);
@@ -158,74 +170,120 @@ pub(crate) fn flat_mut(groups: &mut [Lanes]) -> &mut [f32] {
     unsafe { std::slice::from_raw_parts_mut(groups.as_mut_ptr().cast(), groups.len() * LANES) }
 }
 
-/// Averages under a triangle that falls to zero `reach` bins away, a power of two. It does not allocate: `scratch`
-/// has two groups more than `values`, and `reach` is at most 32.
+/// Averages under a triangle that falls to zero `reach` bins away, which is rounded up to a power of two and at most 32.
 #[inline(always)]
-pub(crate) fn smooth(values: &mut [Lanes], reach: usize, scratch: &mut [Lanes]) {
-    let (groups, mut step) = (values.len(), 1);
-    while step < reach {
-        (scratch[0], scratch[groups + 1]) = (values[0], values[groups - 1]);
-        scratch[1..=groups].copy_from_slice(values);
-        let padded = flat(scratch);
-        let (below, above) = (padded[LANES - step..].as_chunks().0, padded[LANES + step..].as_chunks().0);
-        for ((value, &below), &above) in values.iter_mut().zip(below).zip(above) {
-            *value = *value * 0.5 + (Lanes(below) + Lanes(above)) * 0.25;
+pub(crate) fn smooth(values: &mut [Lanes], reach: usize) {
+    smooth_every(values, 1, reach);
+}
+
+/// As [`smooth`], for every `stride`th of the `values`.
+#[inline(always)]
+pub(crate) fn smooth_every(values: &mut [Lanes], stride: usize, reach: usize) {
+    macro_rules! steps {
+        ($($step:literal)+) => { $(if $step < reach { average::<$step>(values, stride) })+ };
+    }
+    steps!(1 2 4 8 16);
+}
+
+/// Gives each bin half of its own value and a quarter of those `STEP` away. The end groups are their own neighbours.
+#[inline(always)]
+fn average<const STEP: usize>(values: &mut [Lanes], stride: usize) {
+    let (mut before, mut own, mut index) = (values[0], values[0], 0);
+    while index < values.len() {
+        let next = *values.get(index + stride).unwrap_or(&values[index]);
+        let (mut below, mut above) = (own, own);
+        for lane in 0..LANES {
+            below.0[lane] = if lane < STEP { before.0[LANES + lane - STEP] } else { own.0[lane - STEP] };
+            above.0[lane] = if lane + STEP < LANES { own.0[lane + STEP] } else { next.0[lane + STEP - LANES] };
         }
-        step *= 2;
+        values[index] = own * 0.5 + (below + above) * 0.25;
+        (before, own, index) = (own, next, index + stride);
     }
 }
 
 /// A complex value for each bin of a group.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Phasors {
+pub struct Phasors {
+    /// The real parts.
     pub re: Lanes,
+    /// The imaginary parts.
     pub im: Lanes,
 }
 
 impl Phasors {
-    pub const ZERO: Self = Self { re: Lanes::ZERO, im: Lanes::ZERO };
+    pub(crate) const ZERO: Self = Self { re: Lanes::ZERO, im: Lanes::ZERO };
 
     /// From up to a group's worth of bins. The rest are zero.
     #[inline(always)]
-    pub fn load(bins: &[Complex]) -> Self {
-        let mut group = Self::ZERO;
-        match bins.first_chunk::<LANES>() {
-            Some(bins) => (0..LANES).for_each(|i| (group.re.0[i], group.im.0[i]) = (bins[i].re, bins[i].im)),
-            None => (0..bins.len()).for_each(|i| (group.re.0[i], group.im.0[i]) = (bins[i].re, bins[i].im)),
-        }
-        group
+    pub(crate) fn load<S: Simd>(simd: S, bins: &[Complex]) -> Self {
+        let padded;
+        let bins = match bins.first_chunk() {
+            Some(bins) => bins,
+            None => {
+                padded = pad(bins);
+                &padded
+            }
+        };
+        let (low, high) = spectrum::parts(bins).split_at(LANES);
+        let (re, im) = simd.deinterleave_f32x16(f32x16::from_slice(simd, low), f32x16::from_slice(simd, high));
+        Self { re: Lanes(re.into()), im: Lanes(im.into()) }
     }
 
     /// Into up to a group's worth of bins.
     #[inline(always)]
-    pub fn store(self, bins: &mut [Complex]) {
-        match bins.first_chunk_mut::<LANES>() {
-            Some(bins) => (0..LANES).for_each(|i| bins[i] = Complex::new(self.re.0[i], self.im.0[i])),
-            None => (0..bins.len()).for_each(|i| bins[i] = Complex::new(self.re.0[i], self.im.0[i])),
+    pub(crate) fn store<S: Simd>(self, simd: S, bins: &mut [Complex]) {
+        let (low, high) = simd.interleave_f32x16(self.re.0.simd_into(simd), self.im.0.simd_into(simd));
+        let parts = spectrum::parts_mut(bins);
+        match parts.as_chunks_mut().0 {
+            [first, second, ..] => (*first, *second) = (low.into(), high.into()),
+            _ => parts.copy_from_slice(&[<[f32; LANES]>::from(low), high.into()].as_flattened()[..parts.len()]),
         }
     }
 
     #[inline(always)]
-    pub fn power(self) -> Lanes {
+    pub(crate) fn power(self) -> Lanes {
         self.re * self.re + self.im * self.im
     }
 
     #[inline(always)]
-    pub fn conj(self) -> Self {
+    pub(crate) fn conj(self) -> Self {
         Self { re: self.re, im: -self.im }
     }
 
     /// a b*
     #[inline(always)]
-    pub fn cross(self, other: Self) -> Self {
+    pub(crate) fn cross(self, other: Self) -> Self {
         Self { re: self.re * other.re + self.im * other.im, im: self.im * other.re - self.re * other.im }
     }
 
     #[inline(always)]
-    pub fn scaled(self, factor: impl Into<Lanes>) -> Self {
+    pub(crate) fn scaled(self, factor: impl Into<Lanes>) -> Self {
         let factor = factor.into();
         Self { re: self.re * factor, im: self.im * factor }
     }
+}
+
+/// Deals `bins` out to every `stride`th of `groups`.
+pub(crate) fn deal(bins: &[Complex], groups: &mut [Phasors], stride: usize) {
+    vectorised! { simd =>
+        for (groups, bins) in groups.chunks_mut(stride).zip(bins.chunks(LANES)) {
+            groups[0] = Phasors::load(simd, bins);
+        }
+    }
+}
+
+/// The opposite of [`deal`]. Bins beyond the groups are zero.
+pub(crate) fn collect(groups: &[Phasors], stride: usize, bins: &mut [Complex]) {
+    vectorised! { simd =>
+        for (group, bins) in bins.chunks_mut(LANES).enumerate() {
+            groups.get(group * stride).unwrap_or(&Phasors::ZERO).store(simd, bins);
+        }
+    }
+}
+
+#[cold]
+fn pad(bins: &[Complex]) -> [Complex; LANES] {
+    std::array::from_fn(|lane| bins.get(lane).copied().unwrap_or_default())
 }
 
 impl Add for Phasors {
@@ -272,7 +330,7 @@ mod tests {
     fn smoothing_crosses_the_border_between_groups() {
         let mut values = [Lanes::ZERO; 3];
         flat_mut(&mut values)[16] = 16.0;
-        smooth(&mut values, 4, &mut [Lanes::ZERO; 5]);
+        smooth(&mut values, 4);
         assert_eq!(flat(&values)[12..21], [0.0, 1.0, 2.0, 3.0, 4.0, 3.0, 2.0, 1.0, 0.0]);
     }
 }

@@ -3,11 +3,17 @@
 use std::ops::{Add, Mul};
 
 pub(crate) use super::fft::Fft;
+use super::{
+    hermitian::sized,
+    lanes::{Lanes, Phasors},
+};
 
 pub(crate) type Complex = rustfft::num_complex::Complex<f32>;
 
-/// Compiles the loops in its body once for each SIMD level, and runs the best that the processor has.
+/// Compiles the loops in its body once for each SIMD level, and runs the best that the processor has. The body may
+/// begin with `simd =>`, which names that level.
 macro_rules! vectorised {
+    ($simd:ident => $($body:tt)*) => { fearless_simd::dispatch!(fearless_simd::Level::new(), $simd => { $($body)* }) };
     ($($body:tt)*) => { fearless_simd::dispatch!(fearless_simd::Level::new(), _ => { $($body)* }) };
 }
 pub(crate) use vectorised;
@@ -25,6 +31,18 @@ pub(crate) fn hann(size: usize) -> Vec<f32> {
     phasors.take(size).map(|phasor| phasor.im.powi(2) as f32).collect()
 }
 
+/// to = one of so many channels of `interleaved`, less `offset`.
+pub(crate) fn channel_of(to: &mut [f32], interleaved: &[f32], [channel, channels]: [usize; 2], offset: f32) {
+    vectorised! {
+        sized!(channels, |channels| {
+            let frames = interleaved[channel..].chunks_exact(channels);
+            to.iter_mut().zip(frames).for_each(|(to, frame)| *to = frame[0] - offset);
+        })
+    }
+    // Counted from this channel, the last frame may be short.
+    to[to.len() - 1] = interleaved[(to.len() - 1) * channels + channel] - offset;
+}
+
 /// sum += a b
 pub(crate) fn add_product<T: Copy + Add<Output = T> + Mul<Output = T>>(sum: &mut [T], a: &[T], b: &[T]) {
     vectorised! { for ((sum, &a), &b) in sum.iter_mut().zip(a).zip(b) { *sum = *sum + a * b } }
@@ -40,6 +58,11 @@ pub(crate) fn add_scaled<T: Copy + Add<Output = T> + Mul<f32, Output = T>>(sum: 
     vectorised! { for (sum, &value) in sum.iter_mut().zip(values) { *sum = *sum + value * factor } }
 }
 
+/// to = factor × values
+pub(crate) fn set_scaled<T: Copy + Mul<f32, Output = T>>(to: &mut [T], factor: f32, values: &[T]) {
+    vectorised! { for (to, &value) in to.iter_mut().zip(values) { *to = value * factor } }
+}
+
 /// values ×= factors
 pub(crate) fn multiply<T: Copy + Mul<F, Output = T>, F: Copy>(values: &mut [T], factors: &[F]) {
     vectorised! { for (value, &factor) in values.iter_mut().zip(factors) { *value = *value * factor } }
@@ -51,7 +74,7 @@ pub(crate) fn power(powers: &mut [f32], values: &[Complex]) {
 }
 
 /// Partial sums kept side by side, so that a sum can use the widest registers.
-pub(crate) const LANES: usize = 16;
+pub const LANES: usize = 16;
 
 /// Σ a b
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -78,9 +101,59 @@ pub(crate) fn sum(values: &[f32]) -> f32 {
     }
 }
 
+/// It does not stop at the first fault, so that it is vectorised.
+pub(crate) fn all_finite(values: &[f32]) -> bool {
+    vectorised! { values.iter().fold(true, |is_finite, value| is_finite & (value.abs() <= f32::MAX)) }
+}
+
+/// The greatest magnitude of the values that are numbers.
+pub(crate) fn peak(values: &[f32]) -> f32 {
+    let (values, rest) = values.as_chunks::<LANES>();
+    let peaks = vectorised! {
+        let mut peaks = Lanes::ZERO;
+        for &values in values {
+            peaks = Lanes(values).abs().max(peaks);
+        }
+        peaks
+    };
+    peaks.0.iter().chain(rest).fold(0.0, |peak, value| if value.abs() > peak { value.abs() } else { peak })
+}
+
+/// `values` with zero mean and unit length, so that the [`dot`] of two is their correlation.
+pub(crate) fn standardised(mut values: Vec<f32>) -> Vec<f32> {
+    let mean = sum(&values) / values.len() as f32;
+    values.iter_mut().for_each(|value| *value -= mean);
+    let length = dot(&values, &values).sqrt() + 1e-20;
+    values.iter().map(|value| value / length).collect()
+}
+
+/// Σ |values|
+pub(crate) fn sum_of_magnitudes(values: &[Complex]) -> f32 {
+    vectorised! { simd =>
+        let mut sum = Lanes::ZERO;
+        for bins in values.chunks(LANES) {
+            sum += Phasors::load(simd, bins).power().sqrt();
+        }
+        sum.sum()
+    }
+}
+
 /// Σ Re(a b*)
 pub(crate) fn real_dot(a: &[Complex], b: &[Complex]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a.re * b.re + a.im * b.im).sum()
+    dot(parts(a), parts(b))
+}
+
+/// The real and the imaginary part of each value in turn.
+#[inline(always)]
+pub(crate) fn parts(values: &[Complex]) -> &[f32] {
+    // SAFETY: `Complex` is `repr(C)`, and holds two `f32`.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), 2 * values.len()) }
+}
+
+#[inline(always)]
+pub(crate) fn parts_mut(values: &mut [Complex]) -> &mut [f32] {
+    // SAFETY: as in `parts`, and any two `f32` make a `Complex`.
+    unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast(), 2 * values.len()) }
 }
 
 /// The sum of the lanes, taken in halves.

@@ -8,7 +8,7 @@ use crate::{
     learn::statistics::layout::Layout,
     numerics::{
         Matrices,
-        spectrum::{self, Complex, Fft},
+        spectrum::{self, Fft},
     },
     processor::Limiter,
 };
@@ -90,7 +90,7 @@ impl<'a> Renderer<'a> {
             long.signal.fill(0.0);
             spectrum::add_scaled(&mut long.signal, scale, past);
             spectrum::add_scaled(&mut long.signal[3 * size / 2..], scale, future);
-            to.copy_from_slice(long.forward());
+            long.forward_into(to);
         }
         doubled
     }
@@ -107,7 +107,7 @@ impl<'a> Renderer<'a> {
         let (start, length) =
             (frames.start as isize - margin as isize, (frames.len() + 2 * margin).next_multiple_of(size));
         let mut input = read_padded(self.recording, channels, start - size as isize / 2, length + size)?;
-        let planar = |channel: usize| input[channel..].iter().step_by(channels).copied().collect();
+        let planar = |channel: usize| input.chunks_exact(channels).map(|frame| frame[channel]).collect();
         let mut microphones: Vec<Vec<f32>> = (0..channels).map(planar).collect();
         let mut tracks = convolved(filter, &microphones, size);
         microphones.iter_mut().for_each(|microphone| drop(microphone.drain(..size / 2)));
@@ -138,13 +138,10 @@ fn convolved(filter: &Matrices, microphones: &[Vec<f32>], size: usize) -> Vec<Ve
     for start in (0..microphones[0].len() - size).step_by(size) {
         for (microphone, entry) in microphones.iter().zip(spectra.entries_mut()) {
             fft.signal.copy_from_slice(&microphone[start..][..2 * size]);
-            entry.copy_from_slice(fft.forward());
+            fft.forward_into(entry);
         }
         for (row, track) in tracks.iter_mut().enumerate() {
-            fft.spectrum.fill(Complex::ZERO);
-            for (channel, spectrum) in spectra.entries().enumerate() {
-                spectrum::add_product(&mut fft.spectrum, filter.entry(row, channel), spectrum);
-            }
+            filter.apply(row, &spectra, &mut fft.spectrum);
             track.extend_from_slice(&fft.inverse()[size / 2..][..size]);
         }
     }

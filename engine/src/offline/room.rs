@@ -56,8 +56,8 @@ pub(super) fn separate(
     // The last block needs what follows it.
     for (number, start) in (0..recording.frames() + hop).step_by(hop).enumerate() {
         let input = read_padded(recording, config.channels, start as isize, hop)?;
-        run.talkers.observe(&input[..recording.frames().saturating_sub(start).min(hop) * config.channels]);
-        for block in cutter.push(&input) {
+        let heard = &input[..recording.frames().saturating_sub(start).min(hop) * config.channels];
+        for block in rayon::join(|| run.talkers.observe(heard), || cutter.push(&input)).1 {
             if let Review::Turned(turn) = run.talkers.review(block, &mut run.archive) {
                 run.write(written..turn.first.max(written), sink)?;
                 (written, run.moved_at) = (turn.first.max(written), turn.first * FRAMES);
@@ -160,8 +160,8 @@ impl Run<'_> {
         if let Some(demixing) = &mut self.demixing {
             demixing.refine(&PASSES_HZ, 1.0);
             let (whole, rows) = demixing.tracks(tracks, self.config.linear);
-            let leads =
-                layout.map(demixing.company.blocks(), |block| race::leads(layout, &whole, &tracks.references, block));
+            let leads = layout
+                .map(demixing.company.blocks(), |block| race::leads(layout, &whole, &rows, &tracks.references, block));
             self.unmixed
                 .extend(rows.into_iter().filter(|&row| leads.iter().map(|leads| leads[row]).sum::<f32>() > 0.0));
             self.unmixed.iter().for_each(|&row| filter.row_mut(row).copy_from_slice(whole.row(row)));

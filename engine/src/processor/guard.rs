@@ -1,5 +1,7 @@
 //! The guards of the audio path. They need no worker.
 
+use crate::numerics::{simd, spectrum::peak};
+
 /// The largest sample that is taken for audio. It is far above unscaled 32-bit integers, and its square is finite.
 const LARGEST_SAMPLE: f32 = 1e12;
 /// The output's limit as a multiple of the input's recent peak: just under 6 dB.
@@ -10,6 +12,8 @@ const HOLD_MS: usize = 1250;
 const RELEASE_MS: f32 = 50.0;
 /// A reduction below this is dropped, so that the limiter ends up exactly idle.
 const NEGLIGIBLE_REDUCTION: f32 = 1e-6;
+/// The frames that are passed at once if they need no limiting.
+const PIECE_FRAMES: usize = 256;
 
 /// Turns what is not audio into zero: NaN, infinity, denormals and absurdly large values.
 pub fn sanitize(samples: &mut [f32]) {
@@ -47,6 +51,7 @@ pub struct Limiter {
 impl Limiter {
     /// A limiter for `sources` outputs made from `channels` inputs.
     pub fn new(channels: usize, sources: usize, rate: u32) -> Self {
+        simd::detect();
         Self {
             channels,
             hold_frames: HOLD_MS * rate as usize / 1000,
@@ -67,6 +72,22 @@ impl Limiter {
     /// Limits `output` in place, given the finite `input` frames that it came from. It never allocates.
     pub fn process(&mut self, input: &[f32], output: &mut [f32]) {
         sanitize(output);
+        for (input, output) in
+            input.chunks(PIECE_FRAMES * self.channels).zip(output.chunks_mut(PIECE_FRAMES * self.reductions.len()))
+        {
+            let frames = (input.len() / self.channels).min(output.len() / self.reductions.len());
+            let is_idle = self.reductions.iter().all(|&reduction| reduction <= NEGLIGIBLE_REDUCTION);
+            if is_idle && self.frames_held + frames <= self.hold_frames && peak(output) <= CEILING * self.recent_peak {
+                self.span_peak = self.span_peak.max(peak(&input[..frames * self.channels]));
+                (self.recent_peak, self.frames_held) =
+                    (self.recent_peak.max(self.span_peak), self.frames_held + frames);
+            } else {
+                self.limit(input, output);
+            }
+        }
+    }
+
+    fn limit(&mut self, input: &[f32], output: &mut [f32]) {
         for (input, output) in input.chunks_exact(self.channels).zip(output.chunks_exact_mut(self.reductions.len())) {
             if self.frames_held == self.hold_frames {
                 (self.recent_peak, self.span_peak, self.frames_held) = (self.span_peak, 0.0, 0);

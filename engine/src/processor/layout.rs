@@ -3,13 +3,16 @@
 use std::{ops::Range, sync::Arc};
 
 use nalgebra::DMatrix;
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex, num_complex::Complex32};
 
 use super::wiener::WienerModel;
 use crate::{
     config::Config,
     model::{Filter, Fir, TwoStage, max_fir_taps},
-    numerics::simd::{Bins, LANES, TILE},
+    numerics::{
+        lanes::Phasors,
+        simd::{LANES, TILE},
+        spectrum::{self, Fft},
+    },
 };
 
 /// The shortest block, in frames. The convolver changes state only at multiples of it.
@@ -17,7 +20,7 @@ pub(super) const TICK: usize = TILE;
 /// The taps that are applied directly, so that the convolver adds no delay.
 pub(super) const HEAD: usize = 2 * TICK;
 /// The longest block, in milliseconds. Longer ones are cheaper, but a new FIR waits up to two before it is heard.
-const LONGEST_BLOCK_MS: usize = 32;
+const LONGEST_BLOCK_MS: usize = 96;
 /// The least ratio between two block lengths: below it, another set of FFTs costs more than it saves.
 const BLOCK_RATIO: usize = 4;
 
@@ -28,12 +31,10 @@ const BLOCK_RATIO: usize = 4;
 pub(super) struct Segment {
     pub block: usize,
     taps: Range<usize>,
-    pub forward: Arc<dyn RealToComplex<f32>>,
-    pub inverse: Arc<dyn ComplexToReal<f32>>,
 }
 
 impl Segment {
-    /// The [`Bins`] in a spectrum. The last holds only the Nyquist bin.
+    /// The [`Phasors`] in a spectrum. The last holds only the Nyquist bin.
     pub fn groups(&self) -> usize {
         self.block / LANES + 1
     }
@@ -69,12 +70,9 @@ impl Layout {
         }
         blocks.retain(|block| 2 * block < max_taps);
 
-        let mut planner = RealFftPlanner::new();
         let segments = blocks.iter().enumerate().map(|(index, &block)| Segment {
             block,
             taps: 2 * block..blocks.get(index + 1).map_or(max_taps, |next| 2 * next),
-            forward: planner.plan_fft_forward(2 * block),
-            inverse: planner.plan_fft_inverse(2 * block),
         });
         Self { config: config.clone(), max_taps, segments: segments.collect() }
     }
@@ -209,7 +207,7 @@ pub(super) struct Spectra {
     /// The sources that have taps in it. An array's spare tracks only pass a microphone.
     pub sources: Vec<usize>,
     /// By group of bins, one of those sources, partition and microphone: the order in which they are read.
-    pub bins: Vec<Bins>,
+    pub bins: Vec<Phasors>,
 }
 
 fn is_silent(taps: &[f32]) -> bool {
@@ -232,26 +230,14 @@ fn spectra(segment: &Segment, fir: &Fir) -> Spectra {
         |&source: &usize| (0..channels).any(|channel| !is_silent(&fir.response(source, channel)[taps.clone()]));
     let sources: Vec<usize> = (0..fir.sources()).filter(has_taps).collect();
     let per_group = sources.len() * partitions * channels;
-    let mut bins = vec![Bins::default(); segment.groups() * per_group];
-    let fft = &segment.forward;
-    let (mut padded, mut spectrum, mut scratch) = (fft.make_input_vec(), fft.make_output_vec(), fft.make_scratch_vec());
-    let inverse_scale = 1.0 / padded.len() as f32;
+    let mut bins = vec![Phasors::ZERO; segment.groups() * per_group];
+    let (mut fft, scale) = (Fft::new(2 * segment.block), 0.5 / segment.block as f32);
     for index in 0..per_group {
         let response = fir.response(sources[index / (partitions * channels)], index % channels);
         let taps = &response[segment.taps.start + index / channels % partitions * segment.block..];
-        padded.fill(0.0);
-        padded[..segment.block].iter_mut().zip(taps).for_each(|(slot, tap)| *slot = tap * inverse_scale);
-        fft.process_with_scratch(&mut padded, &mut spectrum, &mut scratch).expect("the plan made the buffers");
-        scatter(&spectrum, bins[index..].iter_mut().step_by(per_group));
+        fft.signal.fill(0.0);
+        spectrum::set_scaled(&mut fft.signal[..segment.block], scale, taps);
+        fft.forward_to_groups(&mut bins[index..], per_group);
     }
     Spectra { sources, bins }
-}
-
-/// Deals a spectrum out to its groups of bins.
-pub(super) fn scatter<'a>(spectrum: &[Complex32], groups: impl Iterator<Item = &'a mut Bins>) {
-    for (values, bins) in spectrum.chunks(LANES).zip(groups) {
-        for ((value, re), im) in values.iter().zip(&mut bins.re).zip(&mut bins.im) {
-            (*re, *im) = (value.re, value.im);
-        }
-    }
 }

@@ -9,7 +9,7 @@ use crate::{
     align::pair::Correlation,
     model::{Delay, budget::MAX_ECHO_DELAY_MS},
     numerics::{
-        lanes::Phasors,
+        lanes::{self, Phasors},
         spectrum::{Complex, LANES},
     },
     processor::fractional::REACH,
@@ -112,7 +112,7 @@ impl Clock {
                 sum = sum + heard.cross(predicted).scaled(weight);
                 expected += f64::from(predicted.power().sum() * weight);
             }
-            sum.store(bins);
+            lanes::collect(&[sum], 1, bins);
         }
         let correlation = Correlation::of(&cross, shape.window);
         let [far, near] = [REACH_SECONDS, JUMP_SECONDS].map(|seconds| correlation.peak_within(seconds * self.rate));

@@ -98,7 +98,7 @@ impl Regression {
         let equations = self.matrices.chunks(order * order).zip(self.products.chunks(order * shape.outputs));
         for (group, (matrix, products)) in equations.enumerate() {
             factors.copy_from_slice(matrix);
-            vectorised! {
+            vectorised! { simd =>
                 for (i, &prior) in priors.iter().enumerate() {
                     factors[i * order + i] = factors[i * order + i] * (1.0 + LOADING) + prior;
                 }
@@ -109,7 +109,7 @@ impl Regression {
                     }
                     hermitian::solve(&factors, &mut column);
                     for (i, value) in column.iter().enumerate() {
-                        value.store(&mut coefficients[(output * order + i) * bins + group * LANES..]);
+                        value.store(simd, &mut coefficients[(output * order + i) * bins + group * LANES..]);
                     }
                 }
             }

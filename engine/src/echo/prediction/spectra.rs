@@ -34,10 +34,10 @@ impl Spectra {
                 let kept = bins.min(fft.spectrum.len());
                 spectrum[..kept].copy_from_slice(&fft.forward()[..kept]);
             }
-            vectorised! {
+            vectorised! { simd =>
                 for (group, values) in values.chunks_exact_mut(windows * channels).enumerate() {
                     for (value, spectrum) in values[entries.clone()].iter_mut().zip(batch.chunks_exact(bins)) {
-                        *value = Phasors::load(&spectrum[group * LANES..]);
+                        *value = Phasors::load(simd, &spectrum[group * LANES..]);
                     }
                 }
             }
@@ -54,7 +54,7 @@ impl Spectra {
     /// The power in the last so many `windows`: the mean over the channels, and over a bin to either side.
     pub fn powers(&self, windows: usize) -> Powers {
         let groups = self.values.len() / (self.windows * self.channels);
-        let (mut values, mut scratch) = (vec![Lanes::ZERO; windows * groups], vec![Lanes::ZERO; groups + 2]);
+        let mut values = vec![Lanes::ZERO; windows * groups];
         vectorised! {
             for group in 0..groups {
                 for (window, channels) in self.last(group, windows).chunks_exact(self.channels).enumerate() {
@@ -66,7 +66,7 @@ impl Spectra {
                 }
             }
             for window in values.chunks_exact_mut(groups) {
-                lanes::smooth(window, 2, &mut scratch);
+                lanes::smooth(window, 2);
             }
         }
         Powers { groups, values }

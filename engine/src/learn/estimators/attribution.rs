@@ -109,12 +109,8 @@ fn loudness(band: Layout, blocks: &[&Block], unmixing: &Matrices) -> Vec<Vec<f32
 
 /// An output's loudness in each of its `frames`, with zero mean and unit length.
 fn voice(band: Layout, frames: &[f32]) -> Vec<f32> {
-    let ones = vec![1.0; band.below(VOICE_HZ).frame_bins()];
-    let mut voice: Vec<f32> = frames.chunks_exact(band.frame_bins()).map(|frame| spectrum::dot(&ones, frame)).collect();
-    let mean = voice.iter().sum::<f32>() / voice.len() as f32;
-    voice.iter_mut().for_each(|value| *value -= mean);
-    let length = spectrum::dot(&voice, &voice).sqrt() + 1e-20;
-    voice.iter().map(|value| value / length).collect()
+    let low = band.below(VOICE_HZ).frame_bins();
+    spectrum::standardised(frames.chunks_exact(band.frame_bins()).map(|frame| spectrum::sum(&frame[..low])).collect())
 }
 
 /// By voice and short bin, the correlation over time of that bin of an output's `frames` with the voice.

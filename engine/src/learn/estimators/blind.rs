@@ -28,40 +28,51 @@ const ROUNDS_HZ: [&[f32]; 2] = [&[0.0, 0.0, 0.0], &[250.0, 0.0]];
 /// given a second output to that voice's echo in place of the other voice.
 const ECHO_PRONE_HZ: f32 = 600.0;
 
-/// The unmixing of so many `sources` from `blocks`, over a block's bins in `band`.
-pub fn fit(band: Layout, blocks: &[&Block], sources: usize) -> Matrices {
-    let stretch = if blocks.len() >= 5 { 4 } else { 2 };
-    let (short, references) = in_short_frames(band, blocks, sources);
-    let (guide, view) = (interpolated(&short, stretch), iva::view(band, blocks, stretch));
-    let covariance = view.covariance.unpacked(view.bins);
-    let mut unmixing = spread(&covariance, sources);
+/// Some blocks in short frames, and under a window of `stretch` of those.
+pub struct Views {
+    short: Spectrogram,
+    long: Spectrogram,
+    stretch: usize,
+}
+
+impl Views {
+    pub fn new(band: Layout, blocks: &[&Block]) -> Self {
+        let stretch = if blocks.len() >= 5 { 4 } else { 2 };
+        Self { short: Spectrogram::new(band, blocks, 1, FRAMES), long: iva::view(band, blocks, stretch), stretch }
+    }
+}
+
+/// The unmixing of so many `sources`, over a block's bins in the band of the `views`.
+pub fn fit(views: &Views, sources: usize) -> Matrices {
+    let (view, band, stretch) = (&views.long, views.long.layout, views.stretch);
+    let (short, references) = in_short_frames(&views.short, sources);
+    let guide = interpolated(&short, stretch);
+    let mut unmixing = spread(&view.covariance.unpacked(view.bins), sources);
     let kept = if sources < band.channels { (ECHO_PRONE_HZ / band.bin_hz) as usize * stretch } else { guide.bins };
     unmixing.set_low(&guide.low(kept.min(guide.bins)));
-    project(&view, &mut unmixing, view.powers(&guide, ALL_BINS), 4, &references);
-    iva::sharpen(&view, &mut unmixing, &references, &[2000.0, 500.0, 100.0]);
+    project(view, &mut unmixing, view.powers(&guide, ALL_BINS), 4, &references);
+    iva::sharpen(view, &mut unmixing, &references, &[2000.0, 500.0, 100.0]);
     interpolated(&unmixing, BLOCK_LENGTHS / stretch)
 }
 
-fn in_short_frames(band: Layout, blocks: &[&Block], sources: usize) -> (Matrices, Vec<usize>) {
-    let view = Spectrogram::new(band, blocks, 1, FRAMES);
-    let covariance = view.covariance.unpacked(view.bins);
-    let mut unmixing = spread(&covariance, sources);
+fn in_short_frames(view: &Spectrogram, sources: usize) -> (Matrices, Vec<usize>) {
+    let (band, mut unmixing) = (view.layout, spread(&view.covariance.unpacked(view.bins), sources));
     for _ in 0..JOINT_ITERATIONS {
         let variances = view.powers(&unmixing, ALL_BINS);
-        project(&view, &mut unmixing, variances, 1, &[]);
+        project(view, &mut unmixing, variances, 1, &[]);
     }
     let images = |unmixing: &Matrices, pool| {
-        view.powers(&Paths::new(unmixing, &covariance, 1).at_all_microphones(unmixing), pool)
+        view.powers(&Paths::new(unmixing, &view.covariance, 1).at_all_microphones(unmixing), pool)
     };
     for round in ROUNDS_HZ {
         for &hz in round {
             let variances = images(&unmixing, pool(band, hz, 1));
-            project(&view, &mut unmixing, variances, 2, &[]);
+            project(view, &mut unmixing, variances, 2, &[]);
         }
         let powers = images(&unmixing, 1);
         align::reorder(&mut unmixing, &powers, band.bin_hz);
     }
-    let paths = Paths::new(&unmixing, &covariance, 1);
+    let paths = Paths::new(&unmixing, &view.covariance, 1);
     let references: Vec<usize> = (0..sources).map(|source| greatest(&paths.loudness(source))).collect();
     paths.rescale(&mut unmixing, &references);
     (unmixing, references)
@@ -106,7 +117,7 @@ mod tests {
         for microphones in [2, 4] {
             let scene = at_once(&Room::around_a_table(2, microphones), 12);
             let heard = Heard::new(&scene);
-            let found = isolation(&scene, &fit(heard.layout.below(BLIND_HZ), &heard.blocks(), 2));
+            let found = isolation(&scene, &fit(&Views::new(heard.layout.below(BLIND_HZ), &heard.blocks()), 2));
             assert!(found.iter().all(|&db| db > 12.0), "{found:?} at {microphones}");
         }
     }

@@ -10,12 +10,11 @@ use crate::{
     config::{Direction, Geometry, geometry::unit_vector},
     learn::statistics::layout::Layout,
     numerics::{
-        Covariances, hermitian,
+        Covariances, SPEED_OF_SOUND, pairs,
         spectrum::{Complex, LANES},
     },
 };
 
-const SOUND_SPEED: f32 = 343.0;
 /// The bands that are fitted. They reach up to where the array is so many wavelengths across, or to the top of a voice.
 const BANDS: usize = 48;
 const WAVELENGTHS: f32 = 3.0;
@@ -59,18 +58,15 @@ struct Field<'a> {
 impl<'a> Field<'a> {
     fn new(layout: Layout, geometry: &'a Geometry, covariance: &Covariances, used: &[bool]) -> Self {
         let (positions, size) = (geometry.positions(), covariance.size);
-        let pairs = (0..size).flat_map(|b| (0..b).map(move |a| (a, b)));
-        let pairs: Vec<_> = pairs.filter(|&(a, b)| used[a] && used[b]).collect();
-        let top_hz = WAVELENGTHS * SOUND_SPEED / geometry.aperture();
+        let pairs: Vec<_> = pairs(size).filter(|&(a, b)| used[a] && used[b]).collect();
+        let top_hz = WAVELENGTHS * SPEED_OF_SOUND as f32 / geometry.aperture();
         let bins = ((top_hz / layout.bin_hz) as usize).min(layout.voice_groups() * LANES);
-        let (width, per_bin) = ((bins / BANDS).max(1), TAU * layout.bin_hz / SOUND_SPEED);
+        let (width, per_bin) = ((bins / BANDS).max(1), TAU * layout.bin_hz / SPEED_OF_SOUND as f32);
         let (first, step) = (per_bin * (width - 1) as f32 / 2.0, per_bin * width as f32);
 
         let coherences = |&(a, b): &(usize, usize)| {
             let mut values = vec![Complex::ZERO; bins.next_multiple_of(LANES)];
-            for (group, values) in values.chunks_exact_mut(LANES).enumerate() {
-                hermitian::coherence(covariance.group(group), size, a, b).store(values);
-            }
+            covariance.coherence([a, b], 0..bins.div_ceil(LANES), &mut values);
             values
         };
         let (coherences, mut bands): (Vec<_>, _) = (pairs.iter().map(coherences).collect(), Vec::new());

@@ -6,6 +6,7 @@ use crate::{
         Covariances, Precisions,
         hermitian::{self, TINY, sized},
         lanes::{self, Lanes},
+        outers::{Outers, TILE, Tile, tiles},
         spectrum::{self, vectorised},
     },
 };
@@ -26,6 +27,8 @@ const NEIGHBOURS_REACH: usize = 8;
 /// What sound from everywhere counts for among the neighbours, so that a band with no sound yet is broad.
 const BROAD_WEIGHT: f32 = 0.05;
 const LOADING: f32 = 1e-3;
+/// The frames that go through the groups of bins together.
+const BATCH: usize = 16;
 
 /// A class's sufficient statistics.
 #[derive(Clone)]
@@ -60,16 +63,41 @@ impl Sums {
 
     /// The M step. A bin that has seen little leans on its neighbours.
     pub fn covariance(&self, balance: &[f32]) -> Covariances {
-        let mut near = self.outer.clone().smoothed(NEIGHBOURS_REACH);
-        near.add(BROAD_WEIGHT, &Covariances::broad(balance, near.groups()));
-        let traces = near.traces(balance);
-        near.scale(|group| traces[group].recip() * NEIGHBOURS_WEIGHT);
-        near.add(1.0, &self.outer);
-        near.loaded(LOADING, balance).normalised(balance)
+        let mut covariance = self.outer.clone().smoothed(NEIGHBOURS_REACH);
+        let (size, broad) = (covariance.size, Covariances::broad(balance, 1));
+        vectorised! {
+            for (near, own) in covariance.values.chunks_exact_mut(size * size).zip(self.outer.values.chunks_exact(size * size)) {
+                for diagonal in (0..size * size).step_by(size + 1) {
+                    near[diagonal] += broad.values[diagonal] * BROAD_WEIGHT;
+                }
+                let weight = Lanes::splat(NEIGHBOURS_WEIGHT) / hermitian::trace(near, balance);
+                near.iter_mut().zip(own).for_each(|(near, &own)| *near = *near * weight + own);
+                hermitian::load(near, LOADING, balance);
+                let scale = hermitian::trace(near, balance).recip();
+                near.iter_mut().for_each(|value| *value *= scale);
+            }
+        }
+        covariance
     }
 }
 
-/// The E step, one frame at a time.
+/// How well a class explains a group of bins in a tile of frames.
+#[derive(Clone, Copy, Default)]
+struct Score {
+    /// xᴴ R⁻¹ x / M, and the likelihood against the bin's best.
+    distances: Tile,
+    likelihoods: Tile,
+}
+
+/// What a class has in each frame of a tile: its prior, and that times what the frame counts for in its sums.
+#[derive(Clone, Copy)]
+struct Part {
+    priors: [f32; TILE],
+    weights: [f32; TILE],
+}
+
+/// The E step. It takes a batch of frames through one group of bins after the other, so that the classes' matrices are
+/// read from memory once for them all.
 pub struct Expectation<'a> {
     voiced: usize,
     precisions: &'a [Precisions],
@@ -77,11 +105,12 @@ pub struct Expectation<'a> {
     pub sums: Vec<Sums>,
     /// In the band of a voice, Σ vote × log₂ p(x) per microphone, and Σ vote.
     pub fit: [f32; 2],
-    /// Of the last frame: x xᴴ by group; and by group and class, xᴴ R⁻¹ x / M and the posterior.
-    outers: Covariances,
-    distances: Vec<Lanes>,
-    pub posteriors: Vec<Lanes>,
-    /// A sum for each class, or for each microphone.
+    outers: Outers,
+    /// By tile of the batch, group and class. The groups above the band of a voice have no say in the priors, so they take
+    /// turns in one more place.
+    scores: Vec<Score>,
+    /// By class and microphone, and by class.
+    energies: Vec<Lanes>,
     totals: Vec<Lanes>,
 }
 
@@ -92,104 +121,177 @@ impl<'a> Expectation<'a> {
         Self {
             voiced: layout.voice_groups(),
             precisions,
-            sums: vec![Sums::zeros(channels, groups); classes],
+            sums: (0..classes).map(|_| Sums::zeros(channels, groups)).collect(),
             fit: [0.0; 2],
-            outers: Covariances::zeros(channels, groups),
-            distances: vec![Lanes::ZERO; groups * classes],
-            posteriors: vec![Lanes::ZERO; groups * classes],
-            totals: vec![Lanes::ZERO; classes.max(channels)],
+            outers: Outers::new(channels),
+            scores: Vec::new(),
+            energies: vec![Lanes::ZERO; classes * channels],
+            totals: vec![Lanes::ZERO; classes],
         }
     }
 
-    /// Updates the classes' `shares` of `frame`, and adds it to each class's sums with that class's `weight`.
-    pub fn add(&mut self, frame: &Frame, shares: &mut [f32], weight: impl Fn(usize) -> f32) {
-        if frame.weight < QUIET {
-            return self.posteriors.fill(Lanes::ZERO);
-        }
-        vectorised! { sized!(self.outers.size, |channels| self.score(frame, channels)) }
-        vectorised! { self.poll(frame, shares) }
-        for (class, &share) in shares.iter().enumerate().filter(|&(_, &share)| share > ABSENT) {
-            let weight = weight(class);
-            self.sums[class].frames += weight * share * share * frame.weight;
-            // Frames that a class has to itself show it best.
-            let weight = weight * share.sqrt();
-            vectorised! { sized!(self.outers.size, |channels| self.gather(frame, channels, class, weight)) }
-        }
-    }
-
-    /// Leaves each class's likelihood against the bin's best in `posteriors`.
-    #[inline(always)]
-    fn score(&mut self, frame: &Frame, channels: usize) {
-        let (classes, entries, mut fit) = (self.precisions.len(), channels * channels, Lanes::ZERO);
-        for (group, likelihoods) in self.posteriors.chunks_exact_mut(classes).enumerate() {
-            let outer = &mut self.outers.values[group * entries..][..entries];
-            hermitian::outer(frame.group(group, channels), outer);
-            let mut best = Lanes::splat(f32::MIN);
-            for (class, (likelihood, precisions)) in likelihoods.iter_mut().zip(self.precisions).enumerate() {
-                let distance = hermitian::dot(&precisions.forms.values[group * entries..][..entries], outer).max(TINY);
-                self.distances[group * classes + class] = distance;
-                *likelihood = (distance.log2() + precisions.log_volumes[group]) * -SHARPNESS;
-                best = best.max(*likelihood);
+    /// Updates the `shares`, by frame and class, and adds each frame to each class's sums with its `weight(class, frame)`.
+    pub fn add(&mut self, frames: &[Frame], shares: &mut [f32], weight: impl Fn(usize, usize) -> f32) {
+        let classes = self.precisions.len();
+        let heard: Vec<usize> = (0..frames.len()).filter(|&at| frames[at].weight >= QUIET).collect();
+        for batch in heard.chunks(BATCH) {
+            let tiles = tiles(&batch.iter().map(|&at| &frames[at]).collect::<Vec<_>>());
+            self.score_voice(&tiles);
+            let mut parts = vec![Part { priors: [1.0; TILE], weights: [0.0; TILE] }; tiles.len() * classes];
+            for (index, &at) in batch.iter().enumerate() {
+                let (frame, shares) = (&frames[at], &mut shares[at * classes..][..classes]);
+                vectorised! { self.poll(index, frame, shares) }
+                for (class, (part, &share)) in parts[index / TILE * classes..].iter_mut().zip(&*shares).enumerate() {
+                    let weight = if share > ABSENT { weight(class, at) } else { 0.0 };
+                    self.sums[class].frames += weight * share * share * frame.weight;
+                    // Frames that a class has to itself show it best.
+                    (part.priors[index % TILE], part.weights[index % TILE]) = (share, weight * share.sqrt() * share);
+                }
             }
-            for likelihood in likelihoods {
+            vectorised! { sized!(self.energies.len() / classes, |channels| self.gather(&tiles, channels, &parts)) }
+        }
+    }
+
+    /// The posteriors of `frame` in the band of a voice, by group and class, from these first `shares`.
+    pub fn posteriors(&mut self, frame: &Frame, shares: &mut [f32]) -> Vec<Lanes> {
+        if frame.weight < QUIET {
+            return vec![Lanes::ZERO; self.voiced * shares.len()];
+        }
+        self.score_voice(&tiles(&[frame]));
+        vectorised! { self.poll(0, frame, shares) }
+        let mut posteriors = Vec::new();
+        for scores in self.scores.chunks_exact(shares.len()).take(self.voiced) {
+            let scale = evidence(scores, 0, shares).recip();
+            posteriors.extend(scores.iter().zip(&*shares).map(|(score, &share)| score.likelihoods[0] * share * scale));
+        }
+        posteriors
+    }
+
+    /// Where the scores of a tile of the batch begin for a group of bins.
+    #[inline(always)]
+    fn place(&self, tile: usize, group: usize) -> usize {
+        (tile * (self.voiced + 1) + group.min(self.voiced)) * self.precisions.len()
+    }
+
+    fn score_voice(&mut self, tiles: &[([&Frame; TILE], usize)]) {
+        self.scores.resize(self.place(tiles.len(), 0).max(self.scores.len()), Score::default());
+        let fit = vectorised! {
+            let mut fit = Lanes::ZERO;
+            sized!(self.energies.len() / self.totals.len(), |channels| {
+                for group in 0..self.voiced {
+                    for (tile, (frames, count)) in tiles.iter().enumerate() {
+                        self.outers.load(Frame::groups(frames, group, channels));
+                        let best = self.score(tile, group, channels);
+                        for frame in 0..TILE {
+                            fit += best[frame] * frames[frame].votes[group] * f32::from(frame < *count);
+                        }
+                    }
+                }
+            });
+            fit.sum()
+        };
+        self.fit[0] += fit / SHARPNESS;
+    }
+
+    /// Scores the `tile` that is loaded, and returns each bin's best score.
+    #[inline(always)]
+    fn score(&mut self, tile: usize, group: usize, channels: usize) -> Tile {
+        let (entries, start, mut best) = (channels * channels, self.place(tile, group), [Lanes::splat(f32::MIN); TILE]);
+        let scores = &mut self.scores[start..][..self.precisions.len()];
+        for (score, precisions) in scores.iter_mut().zip(self.precisions) {
+            let (distances, log_volume) = (
+                self.outers.dots(&precisions.forms.values[group * entries..][..entries]),
+                precisions.log_volumes[group],
+            );
+            for frame in 0..TILE {
+                let distance = distances[frame].max(TINY);
+                let likelihood = (distance.log2() + log_volume) * -SHARPNESS;
+                (score.distances[frame], score.likelihoods[frame], best[frame]) =
+                    (distance, likelihood, best[frame].max(likelihood));
+            }
+        }
+        for score in scores {
+            for (likelihood, best) in score.likelihoods.iter_mut().zip(best) {
                 *likelihood = (*likelihood - best).max(LEAST_SCORE).exp2();
             }
-            if group < self.voiced {
-                fit += best * frame.votes[group];
-            }
         }
-        self.fit[0] += fit.sum() / SHARPNESS;
+        best
     }
 
-    /// Finds the priors, by the votes of the frame's onsets, and turns the likelihoods into posteriors.
+    /// Finds the priors of the batch's frame `index`, by the votes of its onsets.
     #[inline(always)]
-    fn poll(&mut self, frame: &Frame, shares: &mut [f32]) {
-        let classes = shares.len();
+    fn poll(&mut self, index: usize, frame: &Frame, shares: &mut [f32]) {
+        let (groups, at) = (self.scores[self.place(index / TILE, 0)..].chunks_exact(shares.len()), index % TILE);
+        let totals = &mut self.totals[..];
         for _ in 0..ROUNDS {
-            self.totals.fill(Lanes::ZERO);
-            for (likelihoods, &vote) in self.posteriors.chunks_exact(classes).zip(&frame.onsets[..self.voiced]) {
-                hermitian::add_scaled(&mut self.totals, vote / evidence(likelihoods, shares), likelihoods);
+            totals.fill(Lanes::ZERO);
+            for (scores, &vote) in groups.clone().zip(&frame.onsets[..self.voiced]) {
+                let scale = vote / evidence(scores, at, shares);
+                totals.iter_mut().zip(scores).for_each(|(total, score)| *total += score.likelihoods[at] * scale);
             }
-            shares.iter_mut().zip(&self.totals).for_each(|(share, total)| *share *= total.sum());
+            shares.iter_mut().zip(&*totals).for_each(|(share, total)| *share *= total.sum());
             let total = shares.iter().sum::<f32>() + TINY;
             shares.iter_mut().for_each(|share| *share = *share / total + LEAST_SHARE);
         }
         let (mut fit, mut votes) = (Lanes::ZERO, Lanes::ZERO);
-        for (group, likelihoods) in self.posteriors.chunks_exact_mut(classes).enumerate() {
-            let scale = evidence(likelihoods, shares).recip();
-            likelihoods.iter_mut().zip(&*shares).for_each(|(likelihood, &share)| *likelihood *= scale * share);
-            if group < self.voiced {
-                (fit, votes) = (fit - scale.log2() * frame.votes[group], votes + frame.votes[group]);
-            }
+        for (scores, &vote) in groups.zip(&frame.votes[..self.voiced]) {
+            (fit, votes) = (fit + evidence(scores, at, shares).log2() * vote, votes + vote);
         }
         self.fit = [self.fit[0] + fit.sum() / SHARPNESS, self.fit[1] + votes.sum()];
     }
 
+    /// Adds the batch to the sums. The `parts` are by tile and class.
     #[inline(always)]
-    fn gather(&mut self, frame: &Frame, channels: usize, class: usize, weight: f32) {
-        let (classes, entries, sums) = (self.precisions.len(), channels * channels, &mut self.sums[class]);
-        self.totals.fill(Lanes::ZERO);
-        for (group, (sum, mass)) in sums.outer.values.chunks_exact_mut(entries).zip(&mut sums.mass).enumerate() {
-            let (at, outer) = (group * classes + class, &self.outers.values[group * entries..][..entries]);
-            let part = self.posteriors[at] * frame.votes[group] * weight;
-            *mass += part;
-            hermitian::add_scaled(sum, part / self.distances[at], outer);
-            if group < self.voiced {
-                for (channel, energy) in self.totals[..channels].iter_mut().enumerate() {
-                    *energy += outer[channel * (channels + 1)] * part;
+    fn gather(&mut self, tiles: &[([&Frame; TILE], usize)], channels: usize, parts: &[Part]) {
+        let (classes, entries) = (self.precisions.len(), channels * channels);
+        let is_present: Vec<bool> = parts.iter().map(|part| part.weights != [0.0; TILE]).collect();
+        self.energies.fill(Lanes::ZERO);
+        for group in 0..self.sums[0].mass.len() {
+            for (tile, ((frames, _), parts)) in tiles.iter().zip(parts.chunks_exact(classes)).enumerate() {
+                self.outers.load(Frame::groups(frames, group, channels));
+                if group >= self.voiced {
+                    self.score(tile, group, channels);
+                }
+                let (scores, mut scales) =
+                    (&self.scores[self.place(tile, group)..][..classes], [Lanes::splat(TINY); TILE]);
+                for (score, part) in scores.iter().zip(parts) {
+                    for ((scale, likelihood), prior) in scales.iter_mut().zip(&score.likelihoods).zip(part.priors) {
+                        *scale += *likelihood * prior;
+                    }
+                }
+                for (scale, frame) in scales.iter_mut().zip(frames) {
+                    *scale = frame.votes[group] / *scale;
+                }
+                for (class, ((sums, score), part)) in self.sums.iter_mut().zip(scores).zip(parts).enumerate() {
+                    if !is_present[tile * classes + class] {
+                        continue;
+                    }
+                    let (mut masses, mut scaled) = (scales, scales);
+                    for frame in 0..TILE {
+                        masses[frame] *= score.likelihoods[frame] * part.weights[frame];
+                        scaled[frame] = masses[frame] / score.distances[frame];
+                    }
+                    sums.mass[group] += (masses[0] + masses[1]) + (masses[2] + masses[3]);
+                    self.outers.add_to(&mut sums.outer.values[group * entries..][..entries], scaled);
+                    if group < self.voiced {
+                        for (channel, energy) in self.energies[class * channels..][..channels].iter_mut().enumerate() {
+                            *energy += self.outers.weighted(channel * (channels + 1), masses);
+                        }
+                    }
                 }
             }
         }
-        sums.energies.iter_mut().zip(&self.totals).for_each(|(energy, total)| *energy += total.sum());
+        let energies = self.sums.iter_mut().flat_map(|sums| &mut sums.energies);
+        energies.zip(&self.energies).for_each(|(energy, total)| *energy += total.sum());
     }
 }
 
-/// Σ share × likelihood
+/// Σ share × likelihood in a `frame` of a tile.
 #[inline(always)]
-fn evidence(likelihoods: &[Lanes], shares: &[f32]) -> Lanes {
+fn evidence(scores: &[Score], frame: usize, shares: &[f32]) -> Lanes {
     let mut sum = Lanes::splat(TINY);
-    for (&likelihood, &share) in likelihoods.iter().zip(shares) {
-        sum += likelihood * share;
+    for (score, &share) in scores.iter().zip(shares) {
+        sum += score.likelihoods[frame % TILE] * share;
     }
     sum
 }

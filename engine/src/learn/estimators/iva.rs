@@ -37,16 +37,16 @@ fn beamformers(layout: Layout, talkers: &[&Covariances], references: &[usize]) -
     let bins = layout.frame_bins();
     let mut all = Covariances::zeros(layout.channels, layout.groups());
     talkers.iter().for_each(|talker| all.add(1.0, talker));
-    let inverse = all.unpacked(bins).loaded(LOADING).inverse();
+    let inverse = layout.filled_in(&all).regularised(LOADING).inverse();
     let row = |(talker, &reference): (&&Covariances, &usize)| {
-        let (own, mut row) = (talker.unpacked(bins), Matrices::selection(&[reference], layout.channels, bins));
-        let step = own.times(&inverse);
+        let (own, mut row) = (layout.filled_in(talker), Matrices::selection(&[reference], layout.channels, bins));
         for _ in 0..POWER_ITERATIONS {
-            row = row.times(&step);
+            own.multiply(&mut row);
+            inverse.multiply(&mut row);
             row.scale_row(0, &inverse_root(row.times_adjoint(&row).entry(0, 0)));
         }
         // The least-squares scale for the talker at the reference microphone.
-        let cross = row.times(&own);
+        let cross = own.behind(&row);
         let powers = cross.times_adjoint(&row);
         let scales = cross.entry(0, reference).iter().zip(powers.entry(0, 0));
         row.scale_row(0, &scales.map(|(cross, power)| cross.conj() / power.re.max(1e-20)).collect::<Vec<_>>());
@@ -110,7 +110,7 @@ pub fn interpolated(short: &Matrices, factor: usize) -> Matrices {
         spectrum::add_product(&mut block.signal, taps, &weights);
         let future = block.signal.iter_mut().rev().zip(taps.iter().rev());
         future.zip(&weights[1..]).for_each(|((to, tap), weight)| *to = tap * weight);
-        to.copy_from_slice(block.forward());
+        block.forward_into(to);
     }
     long
 }

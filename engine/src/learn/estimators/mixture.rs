@@ -161,21 +161,36 @@ impl Mixture {
         for _ in 0..iterations {
             let (weights, kept) = self.recency(window);
             let parts;
-            (parts, likelihood) = self.expect(window, balance, |class, at| weights[class][at], FRAMES_PER_TASK);
-            for (index, class) in self.classes.iter_mut().enumerate() {
-                class.sums = Sums::zeros(class.covariance.size, class.covariance.groups());
-                class.sums.add(kept[index], &class.memory);
-                parts.iter().for_each(|part| class.sums.add(1.0, &part[index]));
+            (parts, likelihood) = self.expect(window, 0, balance, |class, at| weights[class][at], FRAMES_PER_TASK);
+            let mut parts: Vec<_> = parts.into_iter().map(Vec::into_iter).collect();
+            for (class, kept) in self.classes.iter_mut().zip(kept) {
+                let mut parts = parts.iter_mut().flat_map(Iterator::next);
+                class.sums =
+                    parts.next().unwrap_or_else(|| Sums::zeros(class.covariance.size, class.covariance.groups()));
+                parts.for_each(|part| class.sums.add(1.0, &part));
+                class.sums.add(kept, &class.memory);
                 class.covariance = class.sums.covariance(balance);
             }
         }
         likelihood
     }
 
+    /// A step of online EM: adds the `fresh` frames at the end of the `window` to the sums, and leaves the others be.
+    pub fn follow(&mut self, window: &[Frame], fresh: usize, balance: &[f32]) {
+        let (first, (weights, _)) = (window.len() - fresh, self.recency(window));
+        let parts = self.expect(window, first, balance, |class, at| weights[class][at], usize::MAX).0;
+        for (class, mut sums) in self.classes.iter_mut().zip(parts.into_iter().flatten()) {
+            if sums.frames > 0.0 {
+                sums.add(1.0 - sums.frames / self.memory_frames, &class.sums);
+                (class.covariance, class.sums) = (sums.covariance(balance), sums);
+            }
+        }
+    }
+
     /// Moves the `oldest` frames of the window into the memory.
     pub fn retire(&mut self, oldest: &[Frame], balance: &[f32]) {
         let (weights, kept) = self.recency(oldest);
-        let Some(sums) = self.expect(oldest, balance, |class, at| weights[class][at], usize::MAX).0.pop() else {
+        let Some(sums) = self.expect(oldest, 0, balance, |class, at| weights[class][at], usize::MAX).0.pop() else {
             return;
         };
         for ((class, mut sums), kept) in self.classes.iter_mut().zip(sums).zip(kept) {
@@ -194,7 +209,7 @@ impl Mixture {
         piece: usize,
         [decay, whole]: [f32; 2],
     ) -> Vec<Vec<Covariances>> {
-        let pieces = self.expect(window, balance, |_, _| 1.0, piece).0;
+        let pieces = self.expect(window, 0, balance, |_, _| 1.0, piece).0;
         let around = |at: usize, class: usize| {
             let mut sums = Sums::zeros(self.layout.channels, self.layout.groups());
             sums.add(whole, &self.classes[class].sums);
@@ -215,8 +230,7 @@ impl Mixture {
         let mut step = Expectation::new(self.layout, &precisions);
         let posteriors = |(index, frame): (usize, &Frame)| {
             let share = |class: &Class| class.shares[class.shares.len() - newest.len() + index];
-            step.add(frame, &mut self.classes.iter().map(share).collect::<Vec<f32>>(), |_| 0.0);
-            step.posteriors.clone()
+            step.posteriors(frame, &mut self.classes.iter().map(share).collect::<Vec<f32>>())
         };
         newest.iter().enumerate().map(posteriors).collect()
     }
@@ -234,31 +248,29 @@ impl Mixture {
     }
 
     fn precisions(&self, balance: &[f32], groups: usize) -> Vec<Precisions> {
-        self.classes.iter().map(|class| class.covariance.low(groups).precisions(balance)).collect()
+        self.classes.iter().map(|class| class.covariance.precisions(groups, balance)).collect()
     }
 
-    /// Updates the shares. Returns each class's sums in each `piece` of frames, and the likelihood.
+    /// Updates the shares from the frame `first` on. Returns each class's sums in each `piece` of those, and the likelihood.
     fn expect(
         &mut self,
         window: &[Frame],
+        first: usize,
         balance: &[f32],
         weight: impl Fn(usize, usize) -> f32 + Sync,
         piece: usize,
     ) -> (Vec<Vec<Sums>>, f32) {
         let Some(class) = self.classes.first().filter(|_| !window.is_empty()) else { return (Vec::new(), 0.0) };
         let precisions = self.precisions(balance, class.covariance.groups());
-        let parts = self.layout.map(window.chunks(piece).enumerate().collect(), |(index, frames)| {
-            let mut step = Expectation::new(self.layout, &precisions);
-            let mut shares = Vec::with_capacity(frames.len() * precisions.len());
-            for (at, frame) in (index * piece..).zip(frames) {
-                shares.extend(self.classes.iter().map(|class| class.shares[at]));
-                let first = shares.len() - precisions.len();
-                step.add(frame, &mut shares[first..], |class| weight(class, at));
-            }
+        let parts = self.layout.map(window[first..].chunks(piece).enumerate().collect(), |(index, frames)| {
+            let (mut step, start) = (Expectation::new(self.layout, &precisions), first + index * piece);
+            let of_frame = |at: usize| self.classes.iter().map(move |class| class.shares[at]);
+            let mut shares: Vec<f32> = (start..start + frames.len()).flat_map(of_frame).collect();
+            step.add(frames, &mut shares, |class, at| weight(class, start + at));
             (step.sums, shares, step.fit)
         });
         let mut shares = parts.iter().flat_map(|part| &part.1);
-        for at in 0..window.len() {
+        for at in first..window.len() {
             self.classes.iter_mut().zip(shares.by_ref()).for_each(|(class, share)| class.shares[at] = *share);
         }
         let [fit, votes] = [0, 1].map(|index| parts.iter().map(|part| part.2[index]).sum::<f32>());
@@ -286,6 +298,21 @@ mod tests {
             let heard = |class: &Class| class.activity(&frames[3 * TURN..]).skip(turn * TURN).take(TURN).sum::<f32>();
             assert!(heard(&mixture.classes[speaker]) > 0.9 * mixture.classes.iter().map(heard).sum::<f32>());
         }
+    }
+
+    #[test]
+    fn following_gives_fresh_frames_to_their_talker_and_leaves_the_older_ones() {
+        let heard = Heard::new(&in_turns(&Room::around_a_table(2, 2), &[0, 1, 0]));
+        let (frames, mut mixture) = (&heard.frames[..3 * TURN - 4], heard.mixture(&[0, 1, 0]));
+        for class in &mut mixture.classes {
+            class.shares.truncate(2 * TURN);
+        }
+        let before = mixture.classes.clone();
+        mixture.extend(frames);
+        mixture.follow(frames, TURN - 4, &heard.noise.balance);
+        let gained = |index: usize| mixture.classes[index].sums.frames - before[index].sums.frames;
+        assert!(gained(0) > 10.0 && gained(1) < 0.1 * gained(0), "{} and {}", gained(0), gained(1));
+        assert_eq!(mixture.classes[1].shares[..2 * TURN], before[1].shares);
     }
 
     #[test]

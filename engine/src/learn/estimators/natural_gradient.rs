@@ -14,8 +14,8 @@ use crate::learn::{
     },
 };
 use crate::numerics::{
-    Matrices,
-    spectrum::{self, Complex, vectorised},
+    Covariances, Matrices,
+    spectrum::{self, Complex, LANES, vectorised},
 };
 
 /// The blocks that one core takes at a time. Fixed, so that the result does not depend on the number of cores.
@@ -35,33 +35,33 @@ const FLOOR_REACH: usize = 8;
 /// The loading of the background's covariance, which keeps a step from leaning on what the microphones barely hear.
 const BACKGROUND_LOADING: f32 = 1e-3;
 
+/// The bins over which second-order statistics are averaged, so that few `blocks` still give enough values.
+pub fn reach(blocks: usize) -> usize {
+    VALUES_PER_STATISTIC.div_ceil(blocks)
+}
+
 /// The data that a model is fitted to.
 pub struct Evidence<'a> {
     pub layout: Layout,
     pub blocks: &'a [&'a Block],
-    pub covariance: &'a Matrices,
+    pub covariance: &'a Covariances,
 }
 
 impl Evidence<'_> {
-    /// The bins over which second-order statistics are averaged, so that few blocks still give enough values.
-    pub fn reach(&self) -> usize {
-        VALUES_PER_STATISTIC.div_ceil(self.blocks.len())
-    }
-
     pub fn paths(&self, unmixing: &Matrices) -> Paths {
-        Paths::new(unmixing, self.covariance, self.reach())
+        Paths::new(unmixing, self.covariance, reach(self.blocks.len()))
     }
 
     /// For each output of `paths`, the least variance that it is taken to have in each short bin of `band`.
     pub fn floors(&self, band: Layout, paths: &Paths) -> Vec<Vec<f32>> {
         // From the windowed powers of a block's bins to the mean power of a short bin.
         let scale = VARIANCE_FLOOR * (band.frame as f32).powi(2) / 4.0 / self.blocks.len() as f32;
-        let floor = |output| {
-            let mut floor = gathered(paths.outputs.entry(output, output).iter().map(|power| scale * power.re + 1e-21));
+        let floor = |output: usize| {
+            let mut floor = gathered(paths.outputs[output].iter().map(|power| scale * power + 1e-21));
             spectrum::smooth(&mut floor, FLOOR_REACH);
             floor
         };
-        (0..paths.outputs.rows).map(floor).collect()
+        (0..paths.outputs.len()).map(floor).collect()
     }
 
     /// Takes a step of this `size`, up to 1, over the frequencies below each of `tops_hz` in turn.
@@ -70,14 +70,19 @@ impl Evidence<'_> {
             return;
         }
         let widest = tops_hz.iter().map(|&hz| self.layout.below(hz).bins()).max().unwrap_or(1);
-        let inverse_covariance = (model.sources() < self.layout.channels)
-            .then(|| self.covariance.low(widest).smoothed(2 * self.reach()).loaded(BACKGROUND_LOADING).inverse());
+        let inverse_covariance = (model.sources() < self.layout.channels).then(|| {
+            self.covariance
+                .low(widest.div_ceil(LANES))
+                .smoothed(2 * reach(self.blocks.len()))
+                .regularised(BACKGROUND_LOADING)
+                .inverse()
+        });
         for &hz in tops_hz {
             self.pass(model, self.layout.below(hz), inverse_covariance.as_ref(), size);
         }
     }
 
-    fn pass(&self, model: &mut Separation, band: Layout, inverse_covariance: Option<&Matrices>, size: f32) {
+    fn pass(&self, model: &mut Separation, band: Layout, inverse_covariance: Option<&Covariances>, size: f32) {
         let old = model.rows.low(band.bins());
         let mut new = self.step(band, &old, inverse_covariance);
         new.add(1.0, &old);
@@ -100,7 +105,7 @@ impl Evidence<'_> {
     }
 
     /// What the quasi-Newton step adds to `unmixing`.
-    fn step(&self, band: Layout, unmixing: &Matrices, inverse_covariance: Option<&Matrices>) -> Matrices {
+    fn step(&self, band: Layout, unmixing: &Matrices, inverse_covariance: Option<&Covariances>) -> Matrices {
         let (sources, paths) = (unmixing.rows, self.paths(unmixing));
         let floors = self.floors(band, &paths);
         let tasks = self.blocks.chunks(BLOCKS_PER_TASK).collect();
@@ -116,9 +121,9 @@ impl Evidence<'_> {
 
         let mut leaks = sums.gradient.times_adjoint(unmixing);
         let background = inverse_covariance.map(|inverse| {
-            let mut unexplained = sums.gradient.clone();
-            unexplained.add(-1.0, &leaks.times(&paths.adjoint));
-            let mut step = unexplained.times(inverse);
+            let mut step = sums.gradient.clone();
+            step.add(-1.0, &leaks.times(&paths.adjoint));
+            inverse.multiply(&mut step);
             (0..sources).for_each(|k| step.scale_row(k, &factors(k, sources)));
             step
         });
@@ -127,8 +132,8 @@ impl Evidence<'_> {
             if k == j {
                 leak.fill(Complex::ZERO);
             } else {
-                let factors = factors(k, j).into_iter().zip(paths.outputs.entry(j, j));
-                leak.iter_mut().zip(factors).for_each(|(leak, (factor, power))| *leak *= factor.re / power.re);
+                let factors = factors(k, j).into_iter().zip(&paths.outputs[j]);
+                leak.iter_mut().zip(factors).for_each(|(leak, (factor, power))| *leak *= factor.re / power);
             }
         }
         let mut step = leaks.times(unmixing);

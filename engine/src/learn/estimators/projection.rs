@@ -3,16 +3,13 @@
 //! that is uncorrelated with the outputs (Scheibler and Ono 2019).
 
 use crate::{
-    learn::statistics::spectrogram::{LOADING, Spectrogram, Variances},
+    learn::statistics::spectrogram::{GROUPS_PER_TASK, LOADING, Spectrogram, Variances},
     numerics::{
         Matrices, hermitian,
         lanes::{Lanes, Phasors},
         spectrum::{LANES, vectorised},
     },
 };
-
-/// The groups of bins that one core takes at a time.
-const GROUPS_PER_TASK: usize = 32;
 
 /// Takes so many `sweeps` over the rows of `unmixing`, and then scales each to its microphone in `references`, if any.
 pub fn project(view: &Spectrogram, unmixing: &mut Matrices, variances: Variances, sweeps: usize, references: &[usize]) {
@@ -22,19 +19,24 @@ pub fn project(view: &Spectrogram, unmixing: &mut Matrices, variances: Variances
         let mut factors = vec![Lanes::ZERO; sources * channels * channels];
         for group in first..view.groups().min(first + GROUPS_PER_TASK) {
             vectorised! { view.weighted_covariances(&weights, group, &mut factors) }
-            vectorised! {
+            vectorised! { simd =>
                 factors.chunks_exact_mut(channels * channels).for_each(|matrix| hermitian::factor(matrix, channels));
-                bins.fit(unmixing, group, view.covariance.group(group), &factors, sweeps, references);
+                for (source, filter) in bins.filters.chunks_exact_mut(channels).enumerate() {
+                    unmixing.load_row(simd, source, group, filter);
+                }
+                bins.fit(view.covariance.group(group), &factors, sweeps, references);
             }
             results.extend_from_slice(&bins.filters);
         }
         results
     });
-    for (group, filters) in parts.iter().flat_map(|part| part.chunks_exact(sources * channels)).enumerate() {
-        unmixing
-            .entries_mut()
-            .zip(filters)
-            .for_each(|(entry, filter)| filter.conj().store(&mut entry[group * LANES..]));
+    let rows = parts.iter().flat_map(|part| part.chunks_exact(channels));
+    vectorised! { simd =>
+        for (index, row) in rows.enumerate() {
+            for (column, filter) in row.iter().enumerate() {
+                filter.conj().store(simd, &mut unmixing.entry_mut(index % sources, column)[index / sources * LANES..]);
+            }
+        }
     }
 }
 
@@ -58,20 +60,9 @@ impl Bins {
     }
 
     #[inline(always)]
-    fn fit(
-        &mut self,
-        unmixing: &Matrices,
-        group: usize,
-        covariance: &[Lanes],
-        factors: &[Lanes],
-        sweeps: usize,
-        references: &[usize],
-    ) {
+    fn fit(&mut self, covariance: &[Lanes], factors: &[Lanes], sweeps: usize, references: &[usize]) {
         let (channels, sources) = (self.channels, self.column.len());
-        for (source, filter) in self.filters.chunks_exact_mut(channels).enumerate() {
-            unmixing.load_row(source, group, filter);
-            filter.iter_mut().for_each(|value| *value = value.conj());
-        }
+        self.filters.iter_mut().for_each(|value| *value = value.conj());
         for source in 0..sources {
             self.renew_cross(source, covariance);
         }

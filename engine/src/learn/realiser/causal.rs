@@ -2,36 +2,35 @@
 //!
 //! The FIR is the filter's causal part plus a patch, which makes up for the missing future from the past where the
 //! signal allows it. The patch minimises (h − w) C (h − w)ᴴ summed over the bins, for each row, and is found by
-//! conjugate gradients with C⁻¹ as the preconditioner. Nearly all that it can gain lies at low frequencies, so it is
-//! a line through a knot every few taps, which keeps it causal and makes its transforms short.
+//! conjugate gradients with C⁻¹ as the preconditioner. Nearly all that it can gain lies at low frequencies and early lags,
+//! so it is a short line through a knot every few taps, which keeps it causal and makes its transforms short.
 
+use super::toeplitz;
 use crate::{
     config::Config,
     learn::statistics::{blocks::floored, layout::Layout},
     model::{Filter, Fir, TwoStage, max_fir_taps},
     numerics::{
-        Matrices,
-        spectrum::{self, Complex, Fft},
+        Covariances, Matrices,
+        spectrum::{self, Complex, Fft, LANES, vectorised},
+        table::upper_pairs,
     },
 };
 
 /// The least rate of the patch's knots, in Hz.
 const KNOT_HZ: f32 = 8000.0;
+/// How many times shorter than a block its transforms are. It fills half of one, a quarter of a second.
+const SHORTER: usize = 4;
 /// The share by which the covariance is loaded, so that the fit does not lean on what a few seconds happened to lack.
 const LOADING: f32 = 1e-4;
 /// The power that is added to each bin, as a share of a channel's mean: everywhere, and in the rumble.
 /// Otherwise the patch is free to have a huge gain in a band that was empty, and a bump or a plosive would roar.
 const FLOOR: f32 = 1e-5;
 const RUMBLE: f32 = 0.1;
-/// The bins over which the preconditioner is smoothed: it should ring for less than the FIR's length.
-const PRECONDITIONER_REACH: usize = 2;
-/// A fit ends when its steps take less than this share of the output's power off the error, or after so many steps.
+/// The bins over which the preconditioner is smoothed: it should ring for less than the patch's length.
+const PRECONDITIONER_REACH: usize = 8;
+/// A fit ends when its steps take less than this share of the output's power off the error.
 const LEAST_PROGRESS: f32 = 2e-5;
-const MOST_STEPS: usize = 30;
-/// The weight of each step in that measure. The error falls in fits and starts, so one poor step says little.
-const PROGRESS_STEP: f32 = 0.4;
-/// The measure starts at this many times its bound, which makes for five steps at least.
-const FIRST_PROGRESS: f32 = 10.0;
 
 pub struct Causal {
     layout: Layout,
@@ -58,7 +57,7 @@ impl Causal {
             (1..2 * spacing).map(|tap| tap.min(2 * spacing - tap) as f32 / spacing.pow(2) as f32).collect();
         let mut fft = Fft::new(layout.size());
         fft.signal[..spline.len()].copy_from_slice(&spline);
-        let knots = (taps - spline.len()) / spacing;
+        let knots = (taps.min(layout.size() / SHORTER / 2) - spline.len()) / spacing;
         let patches = vec![vec![0.0; layout.channels * knots]; layout.tracks];
         Self { layout, taps, delay, spacing, knots, spline_spectrum: fft.forward().to_vec(), spline, patches }
     }
@@ -84,103 +83,79 @@ impl Causal {
     }
 
     /// The fit to the `rows` of `whole`, a filter over all of a block's bins, for a signal of this `covariance`.
-    pub fn fit(&mut self, whole: &Matrices, rows: &[usize], covariance: Matrices) -> Fir {
-        let (bins, covariance) = (covariance.bins, floored(covariance.loaded(LOADING), self.layout, FLOOR, RUMBLE));
-        let gram = self.folded(&covariance, |spline| spline.norm_sqr().into());
-        let inverse = gram.clone().smoothed(PRECONDITIONER_REACH).inverse();
-        let filter = whole.low(bins);
-        let outputs = filter.times(&covariance);
-        let power = |row| spectrum::real_dot(outputs.row(row), filter.row(row));
-        let loudest = rows.iter().map(|&row| power(row)).fold(0.0, f32::max);
+    pub fn fit(&mut self, whole: &Matrices, rows: &[usize], covariance: Covariances) -> Fir {
+        if rows.is_empty() {
+            return Fir::zeros(self.patches.len(), self.layout.channels, self.taps);
+        }
+        let bins = self.bins().min(covariance.groups() * LANES).min(whole.bins);
+        let covariance = floored(covariance.regularised(LOADING), self.layout, FLOOR, RUMBLE);
+        let [gram, smoothed] = self.grams(&covariance, bins);
+        let filter = Matrices::stack_low(rows.iter().map(|&row| (whole, row)), bins);
+        let outputs = covariance.behind(&filter);
+        let powers: Vec<f32> =
+            (0..rows.len()).map(|row| spectrum::real_dot(outputs.row(row), filter.row(row))).collect();
+        // A row that gives next to nothing is held to the standard of a soft talker.
+        let soft = 0.1 * powers.iter().copied().fold(0.0, f32::max);
 
-        let mut fir = Fir::zeros(self.patches.len(), self.layout.channels, self.taps);
-        let (mut fft, mut missing) = (Fft::new(self.layout.size()), Matrices::zeros(1, self.layout.channels, bins));
-        for &row in rows {
-            for (channel, missing) in missing.entries_mut().enumerate() {
-                let response = fft.inverse_of(whole.entry(row, channel));
-                response.rotate_right(self.delay);
-                response.iter_mut().for_each(|tap| *tap *= (self.layout.size() as f32).recip());
-                response[..self.taps].swap_with_slice(fir.response_mut(row, channel));
-                missing.copy_from_slice(&fft.forward()[..bins]);
-            }
-            // A row that gives next to nothing is held to the standard of a soft talker.
-            let power = power(row).max(0.1 * loudest);
-            let wanted = self.folded(&missing.times(&covariance), Complex::conj);
-            let patch = std::mem::take(&mut self.patches[row]);
-            self.patches[row] = self.solve(patch, wanted, [&gram, &inverse], LEAST_PROGRESS * power);
-            for (channel, knots) in self.patches[row].chunks_exact(self.knots).enumerate() {
+        let (channels, size) = (self.layout.channels, self.layout.size());
+        let (mut fir, mut fft, mut missing) =
+            (Fir::zeros(self.patches.len(), channels, self.taps), Fft::new(size), outputs);
+        for (index, missing) in missing.entries_mut().enumerate() {
+            let (row, channel) = (rows[index / channels], index % channels);
+            let response = fft.inverse_of(whole.entry(row, channel));
+            response.rotate_right(self.delay);
+            spectrum::add_scaled(fir.response_mut(row, channel), (size as f32).recip(), response);
+            response[..self.taps].fill(0.0);
+            spectrum::set_scaled(missing, (size as f32).recip(), fft.forward());
+        }
+        covariance.multiply(&mut missing);
+
+        let patches = rows.iter().map(|&row| std::mem::take(&mut self.patches[row])).collect();
+        // A sum over knots is one over both halves of the spectrum.
+        let least: Vec<f32> =
+            powers.iter().map(|power| LEAST_PROGRESS * power.max(soft) * 2.0 / (size / self.spacing) as f32).collect();
+        let (mut folder, mut wanted) = (Fft::new(size / self.spacing), vec![Vec::new(); rows.len()]);
+        for (index, entry) in missing.entries_mut().enumerate() {
+            let scale = (folder.signal.len() as f32).recip();
+            vectorised! { entry.iter_mut().zip(&self.spline_spectrum).for_each(|(value, spline)| *value *= spline.conj() * scale) }
+            fold(entry, &mut folder.spectrum);
+            wanted[index / channels].extend_from_slice(&folder.inverse()[..self.knots]);
+        }
+        let patches =
+            toeplitz::solve(patches, wanted, size / self.spacing / SHORTER, [&gram, &smoothed.inverse()], &least);
+        for (&row, patch) in rows.iter().zip(patches) {
+            for (channel, knots) in patch.chunks_exact(self.knots).enumerate() {
                 let response = fir.response_mut(row, channel);
                 for (offset, weight) in self.spline.iter().enumerate() {
-                    let taps = response[offset..].iter_mut().step_by(self.spacing);
-                    taps.zip(knots).for_each(|(tap, knot)| *tap += weight * knot);
+                    let taps = response[offset..].chunks_mut(self.spacing);
+                    taps.zip(knots).for_each(|(taps, knot)| taps[0] += weight * knot);
                 }
             }
+            self.patches[row] = patch;
         }
         fir
     }
 
-    /// `spectra` as the knots see them: times a function of the spline's spectrum, and with the first alias added.
-    fn folded(&self, spectra: &Matrices, factor: impl Fn(&Complex) -> Complex) -> Matrices {
-        let size = self.layout.size() / self.spacing;
-        let factors: Vec<Complex> = self.spline_spectrum[..spectra.bins].iter().map(factor).collect();
-        let mut folded = Matrices::zeros(spectra.rows, spectra.columns, size / 2 + 1);
-        for (to, from) in folded.entries_mut().zip(spectra.entries()) {
-            spectrum::add_product(to, from, &factors);
-            let aliases = from.iter().zip(&factors).skip(size / 2);
-            to.iter_mut().rev().zip(aliases).for_each(|(to, (a, b))| *to += (a * b).conj());
+    /// The lowest `bins` of `covariance` as the knots see them, over the bins of the patch's transform: with exactly the
+    /// lags between two knots, and smoothed.
+    fn grams(&self, covariance: &Covariances, bins: usize) -> [Covariances; 2] {
+        let (size, channels) = (self.layout.size() / self.spacing, covariance.size);
+        let (mut long, mut short) = (Fft::new(size), Fft::new(size / SHORTER));
+        let [mut exact, mut smoothed] = [(); 2].map(|()| Matrices::zeros(channels, channels, short.spectrum.len()));
+        let (mut entry, mut powers) = (vec![Complex::ZERO; bins], vec![0.0; bins]);
+        spectrum::power(&mut powers, &self.spline_spectrum);
+        for (a, b) in upper_pairs(channels) {
+            covariance.entry([a, b], &mut entry);
+            spectrum::multiply(&mut entry, &powers);
+            fold(&entry, &mut long.spectrum);
+            let (lags, (past, future)) = (long.inverse(), short.signal.split_at_mut(size / SHORTER / 2));
+            spectrum::set_scaled(past, (size as f32).recip(), lags);
+            spectrum::set_scaled(future, (size as f32).recip(), &lags[size - future.len()..]);
+            short.forward_into(exact.entry_mut(a, b));
+            spectrum::smooth(&mut long.spectrum, PRECONDITIONER_REACH);
+            smoothed.entry_mut(a, b).iter_mut().zip(long.spectrum.chunks(SHORTER)).for_each(|(to, from)| *to = from[0]);
         }
-        folded
-    }
-
-    /// Improves `patch` towards the solution of patch × gram = wanted over its knots, until steps gain under `least`.
-    fn solve(
-        &self,
-        mut patch: Vec<f32>,
-        mut wanted: Matrices,
-        [gram, inverse]: [&Matrices; 2],
-        least: f32,
-    ) -> Vec<f32> {
-        let fft = &mut Fft::new(self.layout.size() / self.spacing);
-        // A sum over knots is one over both halves of the spectrum.
-        let least = least * 2.0 / fft.signal.len() as f32;
-        wanted.add(-1.0, &self.spectra_of(&patch, fft).times(gram));
-        let mut residual = self.knots_of(&wanted, fft);
-        let (mut direction, mut last_slope, mut progress) =
-            (vec![0.0; patch.len()], f32::INFINITY, FIRST_PROGRESS * least);
-        for _ in 0..MOST_STEPS {
-            let mut next = self.knots_of(&self.spectra_of(&residual, fft).times(inverse), fft);
-            let slope = spectrum::dot(&residual, &next);
-            spectrum::add_scaled(&mut next, slope / last_slope, &direction);
-            (direction, last_slope) = (next, slope);
-            let image = self.knots_of(&self.spectra_of(&direction, fft).times(gram), fft);
-            let length = slope / spectrum::dot(&direction, &image);
-            if !(length.is_finite() && length > 0.0) {
-                break;
-            }
-            spectrum::add_scaled(&mut patch, length, &direction);
-            spectrum::add_scaled(&mut residual, -length, &image);
-            progress += PROGRESS_STEP * (length * slope - progress);
-            if progress < least {
-                break;
-            }
-        }
-        patch
-    }
-
-    fn spectra_of(&self, patch: &[f32], fft: &mut Fft) -> Matrices {
-        let mut spectra = Matrices::zeros(1, self.layout.channels, fft.spectrum.len());
-        for (entry, knots) in spectra.entries_mut().zip(patch.chunks_exact(self.knots)) {
-            fft.signal[..self.knots].copy_from_slice(knots);
-            fft.signal[self.knots..].fill(0.0);
-            entry.copy_from_slice(fft.forward());
-        }
-        spectra
-    }
-
-    fn knots_of(&self, spectra: &Matrices, fft: &mut Fft) -> Vec<f32> {
-        let (scale, mut patch) = ((fft.signal.len() as f32).recip(), Vec::with_capacity(spectra.columns * self.knots));
-        spectra.entries().for_each(|entry| patch.extend(fft.inverse_of(entry)[..self.knots].iter().map(|x| x * scale)));
-        patch
+        [&exact, &smoothed].map(Covariances::packed)
     }
 
     /// The lowest `bins` of the response of `filter`, without its delay.
@@ -192,16 +167,26 @@ impl Causal {
             match filter {
                 Filter::Gains(gains) => entry.fill(gains[(source, channel)].into()),
                 Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => {
+                    if spectrum::peak(fir.response(source, channel)) == 0.0 {
+                        continue;
+                    }
                     fft.signal.fill(0.0);
                     spectrum::add_scaled(&mut fft.signal, 1.0, fir.response(source, channel));
                     fft.signal.rotate_left(self.delay);
-                    entry.copy_from_slice(&fft.forward()[..bins]);
+                    fft.forward_into(entry);
                 }
                 Filter::Cleaned(_) => return self.response(filter.unmixing(), bins),
             }
         }
         response
     }
+}
+
+/// Writes to `folded` what is left of `spectrum` at a lower rate: each bin with its first alias added.
+fn fold(spectrum: &[Complex], folded: &mut [Complex]) {
+    let half = folded.len() - 1;
+    folded.copy_from_slice(&spectrum[..=half]);
+    vectorised! { folded.iter_mut().rev().zip(&spectrum[half..]).for_each(|(own, alias)| *own += alias.conj()) }
 }
 
 #[cfg(test)]
@@ -219,7 +204,7 @@ mod tests {
         // Nothing above 500 Hz, so two samples ahead follow from the past.
         let mut covariance = Matrices::selection(&[0, 1], 2, bins);
         covariance.entries_mut().for_each(|entry| entry[bins / 8..].iter_mut().for_each(|value| *value *= 1e-4));
-        let fir = causal.fit(&ahead, &[0], covariance);
+        let fir = causal.fit(&ahead, &[0], Covariances::packed(&covariance));
         let response = causal.response(&Filter::Fir(causal.assemble(&[Some(&fir), None], &[0, 1])), bins);
         assert!((100..bins / 10).all(|bin| (response.entry(0, 0)[bin] - turn(bin)).norm() < 0.1));
         assert!(response.entry(1, 1).iter().all(|value| (value - 1.0).norm() < 1e-4));
@@ -236,7 +221,7 @@ mod tests {
         // Nothing below 60 Hz. The louder the filter is there, the further ahead it can see elsewhere.
         let mut covariance = Matrices::selection(&[0, 1], 2, bins);
         covariance.entries_mut().for_each(|entry| entry[..120].fill(Complex::ZERO));
-        let fir = causal.fit(&ahead, &[0], covariance);
+        let fir = causal.fit(&ahead, &[0], Covariances::packed(&covariance));
         let loudest = causal.response(&Filter::Fir(fir), 120).entry(0, 0).iter().map(|x| x.norm()).fold(0.0, f32::max);
         assert!(loudest < 10.0, "{loudest}");
     }

@@ -6,8 +6,8 @@
 use crate::{
     learn::{estimators::mixture::Class, statistics::layout::Layout},
     numerics::{
-        best_assignment, hermitian,
-        spectrum::{self, Complex, Fft, LANES},
+        best_assignment,
+        spectrum::{self, Fft, LANES},
     },
 };
 
@@ -22,18 +22,14 @@ const LEAST_GAIN: f32 = 0.15;
 
 /// Works upwards, so that each band is judged by the delays of all below it.
 pub fn put_in_order(layout: Layout, classes: &mut [Class]) {
-    let groups_in = |hz: f32| ((hz / layout.bin_hz) as usize / LANES).clamp(1, layout.frame / 2 / LANES);
+    let groups_in = |hz: f32| layout.groups_below(hz).max(1);
     let (top, width, count, channels) = (groups_in(TOP_HZ), groups_in(BAND_HZ), classes.len(), layout.channels);
     let pairs = if channels == 2 { 1 } else { channels };
     let mut fft = Fft::new((4 * top * LANES).next_power_of_two());
     // For each pair of neighbouring microphones, over every lag.
     let mut correlations = |class: &Class, groups: std::ops::Range<usize>| -> Vec<Vec<f32>> {
         let of_pair = |a: usize| {
-            fft.spectrum.fill(Complex::ZERO);
-            for group in groups.clone() {
-                let coherence = hermitian::coherence(class.covariance.group(group), channels, a, (a + 1) % channels);
-                coherence.store(&mut fft.spectrum[group * LANES..][..LANES]);
-            }
+            class.covariance.coherence([a, (a + 1) % channels], groups.clone(), &mut fft.spectrum);
             fft.inverse().to_vec()
         };
         (0..pairs).map(of_pair).collect()

@@ -9,7 +9,7 @@ use crate::{
         blocks::{self, Block},
         layout::Layout,
     },
-    numerics::{Matrices, greatest},
+    numerics::{Covariances, greatest},
 };
 
 /// The frames of sound that a talker needs to be a source of the FIR.
@@ -78,7 +78,7 @@ impl Company {
 
     /// The covariance of the lowest `bins`, with each talker heard about as much as the others. A causal filter trades
     /// one talker's leak against another's distortion, and cannot know who will speak next.
-    pub fn fair_covariance(&self, bins: usize) -> Matrices {
+    pub fn fair_covariance(&self, bins: usize) -> Covariances {
         let total = |member: &Member| self.entries.iter().map(|entry| entry.frames(&member.ids)).sum::<f32>();
         let totals: Vec<f32> = self.members.iter().map(|member| total(member) + LEAST_FRAMES).collect();
         let rarity = |entry: &Entry| {

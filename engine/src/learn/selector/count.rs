@@ -7,7 +7,7 @@ use crate::{
         estimators::mixture::{Class, Mixture},
         statistics::{frames::Frame, layout::Layout},
     },
-    numerics::Covariances,
+    numerics::{Covariances, pairs},
 };
 
 /// The distance, in bits, from which two classes are two talkers at a pair of microphones. It grows with this power of
@@ -16,7 +16,7 @@ const LEAST_DISTANCE: f32 = 0.42;
 const DISTANCE_POWER: f32 = 0.8;
 /// The factor on it when more tracks than microphones were asked for, so that there are talkers to be found.
 const TOLD: f32 = 0.6;
-/// It is also at least a part of the median distance between the classes, or of the greatest once the tracks are full.
+/// It is also at least a part of the greatest distance between the classes once the tracks are full, or else, untold, of the median.
 /// Two dense sounds at once can look like a third place between theirs.
 const OF_MEDIAN: f32 = 0.25;
 const OF_GREATEST: f32 = 0.45;
@@ -42,8 +42,7 @@ struct Pairs(Vec<([usize; 2], f32)>);
 
 impl Pairs {
     fn new(places: &[Place]) -> Self {
-        let pairs = (0..places.len()).flat_map(|b| (0..b).map(move |a| [a, b]));
-        let mut pairs: Vec<_> = pairs.map(|[a, b]| ([a, b], places[a].distance(&places[b]))).collect();
+        let mut pairs: Vec<_> = pairs(places.len()).map(|(a, b)| ([a, b], places[a].distance(&places[b]))).collect();
         pairs.sort_by(|a, b| a.1.total_cmp(&b.1));
         Self(pairs)
     }
@@ -51,10 +50,12 @@ impl Pairs {
     /// The distance from which two of these classes are two talkers.
     fn least(&self, layout: Layout) -> f32 {
         let least = LEAST_DISTANCE * (layout.channels as f32 / 2.0).powf(DISTANCE_POWER);
-        let least = least * if layout.tracks > layout.channels { TOLD } else { 1.0 };
+        let is_told = layout.tracks > layout.channels;
+        let least = least * if is_told { TOLD } else { 1.0 };
         let relative = match self.0[..] {
             [] | [_] => 0.0,
             [.., (_, greatest)] if self.0.len() > layout.tracks * (layout.tracks - 1) / 2 => OF_GREATEST * greatest,
+            _ if is_told => 0.0,
             _ => OF_MEDIAN * self.0[self.0.len() / 2].1,
         };
         least.max(relative)

@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use crate::learn::statistics::blocks::Block;
+use crate::numerics::spectrum;
 
 /// The blocks that show what is usual: the latest so many, and at least so many.
 const USUAL_BLOCKS: usize = 16;
@@ -80,9 +81,12 @@ pub fn are_heard_alike(powers: &[Vec<f32>], used: &[bool]) -> bool {
 /// vanishes where one has become a copy of the other.
 fn levels(block: &Block) -> Vec<f32> {
     let channels: Vec<_> = block.spectra.entries().collect();
-    let own = channels.iter().map(|channel| channel.iter().map(|value| value.norm_sqr().sqrt()).sum::<f32>());
-    let apart =
-        channels.windows(2).map(|pair| pair[0].iter().zip(pair[1]).map(|(a, b)| (a - b).norm_sqr().sqrt()).sum());
+    let own = channels.iter().map(|channel| spectrum::sum_of_magnitudes(channel));
+    let apart = channels.windows(2).map(|pair| {
+        let mut difference = pair[0].to_vec();
+        spectrum::add_scaled(&mut difference, -1.0, pair[1]);
+        spectrum::sum_of_magnitudes(&difference)
+    });
     let sums: Vec<f32> = own.chain(apart).collect();
     let unit = sums.iter().copied().find(|&sum| sum > 0.0).unwrap_or(1.0);
     // Only the vanishing of a difference counts, since it follows the talker's direction.

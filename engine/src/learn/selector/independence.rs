@@ -9,6 +9,7 @@ use crate::{
     numerics::{
         Matrices,
         lanes::{self, Lanes},
+        pairs,
         spectrum::{self, vectorised},
     },
 };
@@ -114,15 +115,10 @@ impl Outputs {
         let loudness = |powers: &Vec<f32>| {
             // Roots of magnitudes keep one loud band from standing for a voice.
             let roots = |frame: &[f32]| frame[..low].iter().map(|power| power.sqrt().sqrt()).sum();
-            let mut loudness: Vec<f32> = powers.chunks_exact(bins).map(roots).collect();
-            let mean = spectrum::sum(&loudness) / loudness.len() as f32;
-            loudness.iter_mut().for_each(|value| *value -= mean);
-            (spectrum::dot(&loudness, &loudness).sqrt() + 1e-20, loudness)
+            spectrum::standardised(powers.chunks_exact(bins).map(roots).collect())
         };
         let voices: Vec<_> = self.powers.iter().map(loudness).collect();
-        let pairs = (0..voices.len()).flat_map(|k| (0..k).map(move |j| (k, j)));
-        let likeness = |(k, j): (usize, usize)| spectrum::dot(&voices[k].1, &voices[j].1) / voices[k].0 / voices[j].0;
-        pairs.map(likeness).fold(-1.0, f32::max)
+        pairs(voices.len()).map(|(a, b)| spectrum::dot(&voices[a], &voices[b])).fold(-1.0, f32::max)
     }
 
     /// By group of bins, the part of the frame at `index` that belongs to `output`.

@@ -75,7 +75,7 @@ impl Place {
         let weight = |(a, b): (&f32, &f32)| if *a > 0.0 { (a.sqrt() * b.sqrt() + TINY).recip() } else { 0.0 };
         let balance: Vec<f32> = self.levels.iter().zip(&other.levels).map(weight).collect();
         let misfit = |judge: &Self, own: &Covariances, foreign: &Covariances| {
-            let forms = judge.covariance.clone().loaded(LOADING, &balance).precisions(&balance).forms;
+            let forms = judge.covariance.clone().loaded(LOADING, &balance).precisions(self.mass.len(), &balance).forms;
             let (mut sum, mut total) = (Lanes::ZERO, Lanes::splat(TINY));
             vectorised! {
                 for group in 0..self.mass.len() {

@@ -9,10 +9,7 @@ use crate::{
         layout::Layout,
     },
     model::Fir,
-    numerics::{
-        Matrices,
-        spectrum::{self, vectorised},
-    },
+    numerics::{Matrices, spectrum},
 };
 
 /// Judging looks at the frequencies that carry a voice's energy.
@@ -22,24 +19,19 @@ pub const JUDGED_HZ: f32 = 4000.0;
 const STEP: f32 = 0.3;
 const INCUMBENT_DB: f32 = 0.3;
 
-/// By row of `filter`, by how much it is better on `block` than its microphone in `references`, in dB.
-pub fn leads(layout: Layout, filter: &Matrices, references: &[usize], block: &Block) -> Vec<f32> {
-    let microphones = Matrices::selection(references, layout.channels, layout.below(JUDGED_HZ).bins());
-    let [plain, filtered] = [&microphones, filter].map(|filter| magnitudes(layout, filter, block));
-    plain.iter().zip(filtered).map(|(plain, filtered)| (20.0 * (plain / filtered).log10()).clamp(-6.0, 20.0)).collect()
-}
-
-/// The sum of the magnitudes that each row of `filter` gives on `block`.
-fn magnitudes(layout: Layout, filter: &Matrices, block: &Block) -> Vec<f32> {
+/// By row of `filter`, by how much it is better on `block` than its microphone in `references`, in dB. Only these `rows`
+/// are judged, and the others get zero.
+pub fn leads(layout: Layout, filter: &Matrices, rows: &[usize], references: &[usize], block: &Block) -> Vec<f32> {
     let mut framer = Framer::new(layout.below(JUDGED_HZ));
     let mut frames = framer.buffer();
-    let mut roots = vec![0.0; frames.len()];
-    let sum = |row| {
+    let (mut leads, magnitudes) = (vec![0.0; filter.rows], |frames: &[_]| spectrum::sum_of_magnitudes(frames) + 1e-20);
+    for &row in rows {
+        framer.cut(block.spectra.entry(references[row], 0), &mut frames);
+        let plain = magnitudes(&frames);
         framer.filtered(filter, row, block, &mut frames);
-        vectorised! { roots.iter_mut().zip(&frames).for_each(|(root, value)| *root = value.norm_sqr().sqrt()) }
-        spectrum::sum(&roots) + 1e-20
-    };
-    (0..filter.rows).map(sum).collect()
+        leads[row] = (20.0 * (plain / magnitudes(&frames)).log10()).clamp(-6.0, 20.0);
+    }
+    leads
 }
 
 /// A FIR that may be used for some tracks.
@@ -78,9 +70,10 @@ impl Race {
     pub fn judge(&mut self, block: &Block, references: &[usize]) {
         for (index, entrant) in self.entrants.iter().enumerate() {
             let Some(entrant) = entrant else { continue };
-            for (track, seen) in leads(self.layout, &entrant.response, references, block).into_iter().enumerate() {
+            for (track, seen) in
+                leads(self.layout, &entrant.response, &entrant.rows, references, block).into_iter().enumerate()
+            {
                 let lead = &mut self.leads[track][index];
-                let seen = if entrant.rows.contains(&track) { seen } else { 0.0 };
                 // A block in which a talker is alone says little of the FIR.
                 *lead += STEP * seen.abs().min(1.0) * (seen - *lead);
             }

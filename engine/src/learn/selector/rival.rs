@@ -5,7 +5,7 @@ use super::{bands, independence::Outputs, tracks::Seat};
 use crate::{
     learn::{
         estimators::{
-            blind::{self, BLIND_HZ},
+            blind::{self, BLIND_HZ, Views},
             mixture::{Class, Mixture},
         },
         statistics::{
@@ -71,7 +71,8 @@ pub fn challenge(
     let channels = balance.iter().filter(|&&weight| weight > 0.0).count();
     // Each further source takes about two more blocks to tell from the others.
     let most = channels.min(layout.tracks.max(known.classes.len()).max(2)).min(blocks.len().div_ceil(2) + 1);
-    let outputs = |sources| Outputs::new(band, &blind::fit(band, blocks, sources), blocks, window);
+    let views = Views::new(band, blocks);
+    let outputs = |sources| Outputs::new(band, &blind::fit(&views, sources), blocks, window);
     let outputs = (2..=most).map(outputs).take_while(Outputs::are_sources).last()?;
     let mask = |output, frame: &Frame| {
         let block = blocks.binary_search_by_key(&(frame.number / FRAMES), |block| block.number);

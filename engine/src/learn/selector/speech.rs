@@ -2,10 +2,7 @@
 
 use crate::{
     learn::statistics::{frames::Frame, layout::Layout},
-    numerics::{
-        lanes::{self, Lanes},
-        spectrum::LANES,
-    },
+    numerics::lanes::{self, Lanes},
 };
 
 /// The band in which harmonics are resolved, in Hz. Below it, a small array cannot tell whose they are.
@@ -33,12 +30,12 @@ pub struct Spectrum {
 
 impl Spectrum {
     pub fn new(layout: Layout, frame: &Frame, balance: &[f32], posterior: impl Fn(usize) -> Lanes) -> Self {
-        let groups = ((HARMONICS_HZ / layout.bin_hz) as usize / LANES).max(1);
+        let groups = layout.groups_below(HARMONICS_HZ).max(1);
         let magnitudes: Vec<Lanes> =
             (0..groups).map(|group| frame.power(group, balance).sqrt() * (posterior(group) + 0.01)).collect();
         let mut envelope = magnitudes.clone();
-        lanes::smooth(&mut envelope, ENVELOPE_REACH, &mut vec![Lanes::ZERO; groups + 2]);
-        Self { first: (LOWEST_HZ / layout.bin_hz) as usize / LANES, magnitudes, envelope }
+        lanes::smooth(&mut envelope, ENVELOPE_REACH);
+        Self { first: layout.groups_below(LOWEST_HZ), magnitudes, envelope }
     }
 
     fn peaks(&self, group: usize) -> Lanes {

@@ -7,6 +7,7 @@ use crate::{
         estimators::{direction::locate, mixture::Class},
         statistics::{arrival::Arrivals, frames::Frame, layout::Layout, noise::Noise},
     },
+    model::Spatial,
     numerics::{Matrices, greatest},
 };
 
@@ -27,6 +28,13 @@ const APART_FRAMES: f32 = 5.0;
 const ODDER: f32 = 1.2;
 /// The frames after a guest's birth, 2 s, in which a seat that was left may still seem to be heard.
 const HANDOVER_FRAMES: usize = 32;
+/// A class that was heard for fewer frames than the first, and not for as many as the second, was a cough or a door.
+const BRIEF_FRAMES: f32 = 8.0;
+const STALE_FRAMES: usize = 160;
+/// The frames, and its mean share of them, from which a guest has turns; and the share below which a seat is a shadow.
+const GUEST_FRAMES: f32 = 4.0;
+const TURN_SHARE: f32 = 0.65;
+const SHADOW_SHARE: f32 = 0.55;
 
 /// What is known of a class beyond its covariance.
 #[derive(Clone, Debug)]
@@ -39,6 +47,8 @@ pub struct Seat {
     pub is_guest: bool,
     /// The frames in which it has been heard, without forgetting.
     pub heard: f32,
+    /// The same, each by the share that it had of that frame.
+    ruled: f32,
     /// The numbers of the frames at which it was born, unless it was loaded, and at which it was last heard.
     pub born: Option<usize>,
     pub last: usize,
@@ -89,6 +99,7 @@ impl Tracks {
             talker: class.id,
             is_guest: false,
             heard: 0.0,
+            ruled: 0.0,
             born: None,
             last: 0,
             arrivals: Arrivals::new(self.layout, &class.covariance, class.sums.frames),
@@ -105,7 +116,7 @@ impl Tracks {
     pub fn resume(&mut self, classes: &[Class], track: Option<usize>, used: &[bool]) {
         let class = &classes[self.seats.len()];
         let (heard, timbre) = (class.sums.frames, Timbre::presumed(track.is_some()));
-        self.seats.push(Seat { track: track.unwrap_or(0), heard, timbre, ..self.seat(class, used) });
+        self.seats.push(Seat { track: track.unwrap_or(0), heard, ruled: heard, timbre, ..self.seat(class, used) });
         self.relate(classes);
     }
 
@@ -121,7 +132,9 @@ impl Tracks {
         }
         for (seat, class) in self.seats.iter_mut().zip(classes) {
             let heard: f32 = class.activity(window).rev().take(fresh).sum();
+            let newest = class.activity(window).rev().zip(class.shares.iter().rev()).take(fresh);
             seat.heard += heard;
+            seat.ruled += newest.map(|(activity, share)| activity * share).sum::<f32>();
             if heard > 0.4 * fresh as f32 {
                 seat.last = now;
                 // Once it is known, about once a second is enough.
@@ -287,8 +300,28 @@ impl Tracks {
         let Some(dropped) = self.seats.extract_if(.., |seat| seat.id == dropped).next() else { return };
         for seat in self.seats.iter_mut().filter(|seat| seat.id == kept) {
             seat.track = if dropped.heard > seat.heard { dropped.track } else { seat.track };
+            seat.ruled += dropped.ruled;
             (seat.heard, seat.last) = (seat.heard + dropped.heard, seat.last.max(dropped.last));
         }
+    }
+
+    /// A seat that has gone stale by the frame `now`, or else the one that was heard longest ago, if there are too many.
+    pub fn unneeded(&self, now: usize) -> Option<usize> {
+        let (seats, most) = (&self.seats, Spatial::most_talkers(self.layout.channels, self.layout.tracks));
+        let is_stale = |seat: &Seat| seats.len() > 1 && seat.heard < BRIEF_FRAMES && now > seat.last + STALE_FRAMES;
+        let oldest = (0..seats.len()).min_by_key(|&index| seats[index].last).filter(|_| seats.len() > most);
+        seats.iter().position(is_stale).or(oldest)
+    }
+
+    /// The seat that holds a track and is only ever heard beside another, while a guest has turns of their own. It is a
+    /// part of another's voice. Unless more tracks than microphones were asked for, it may be one of two who talk at once.
+    pub fn shadow(&self) -> Option<usize> {
+        let share = |seat: &Seat| (seat.ruled + 1.0) / (seat.heard + 1.0);
+        let has_turns = |seat: &Seat| seat.is_guest && seat.heard > GUEST_FRAMES && share(seat) > TURN_SHARE;
+        let hosts = (0..self.seats.len()).filter(|&index| !self.seats[index].is_guest);
+        let faintest = hosts.min_by(|&a, &b| share(&self.seats[a]).total_cmp(&share(&self.seats[b])))?;
+        let is_told = self.layout.tracks > self.layout.channels;
+        (is_told && share(&self.seats[faintest]) < SHADOW_SHARE && self.seats.iter().any(has_turns)).then_some(faintest)
     }
 
     /// Whether two talkers take turns on one track. After a change of seat, the old one falls silent.
@@ -336,6 +369,16 @@ mod tests {
             let tracks = seated(&scene, &[0, 1, 2], None);
             assert_eq!((tracks_of(&tracks), &tracks.references[..]), (vec![2, 0, 2], &[0, 1, 2][..]), "at {gain}");
             assert!(tracks.seats[2].talker == 0 && !tracks.seats[2].is_guest && tracks.is_free(1));
+        }
+    }
+
+    #[test]
+    fn a_part_of_a_voice_makes_way_for_a_guest_with_turns_if_the_talkers_were_counted() {
+        let mut tracks = seated(&in_turns(&Room::around_a_table(3, 2), &[0, 1, 2]), &[0, 1, 2], None);
+        let host = tracks.seats.iter().rposition(|seat| !seat.is_guest).unwrap();
+        for (count, share, shadow) in [(3, 0.9, None), (3, 0.4, Some(host)), (2, 0.4, None)] {
+            (tracks.layout.tracks, tracks.seats[host].ruled) = (count, share * tracks.seats[host].heard);
+            assert_eq!(tracks.shadow(), shadow, "{count} tracks, a share of {share}");
         }
     }
 

@@ -4,7 +4,8 @@ use super::layout::Layout;
 use crate::numerics::{
     Covariances, greatest,
     hermitian::{self, TINY},
-    spectrum::{Complex, Fft, LANES},
+    pairs,
+    spectrum::{Fft, LANES},
 };
 
 /// The longest delay between two microphones of one room, in milliseconds. A firmware's processed channel is later.
@@ -31,10 +32,7 @@ impl Arrivals {
         let sample_ms = 1000.0 / (layout.bin_hz * fft.signal.len() as f32);
         let reach = (LONGEST_MS / sample_ms) as usize;
         let mut peak = |a: usize, b: usize| {
-            fft.spectrum.fill(Complex::ZERO);
-            for (group, bins) in fft.spectrum.chunks_exact_mut(LANES).take(groups).enumerate() {
-                hermitian::coherence(covariance.group(group), channels, a, b).store(bins);
-            }
+            covariance.coherence([a, b], 0..groups, &mut fft.spectrum);
             let correlation = fft.inverse();
             correlation.rotate_right(reach);
             let lag = greatest(&correlation[..=2 * reach]);
@@ -74,7 +72,7 @@ pub fn quadrature(layout: Layout, covariance: &Covariances) -> f32 {
     let (channels, covariance) = (layout.channels, covariance.low(layout.voice_groups()).smoothed(REACH));
     let (mut imaginary, mut whole) = (0.0, TINY);
     for matrix in covariance.values.chunks_exact(channels * channels) {
-        for (a, b) in (0..channels).flat_map(|b| (0..b).map(move |a| (a, b))) {
+        for (a, b) in pairs(channels) {
             let coherence = hermitian::coherence(matrix, channels, a, b);
             (imaginary, whole) = (imaginary + (coherence.im * coherence.im).sum(), whole + coherence.power().sum());
         }

@@ -5,8 +5,11 @@
 
 use super::layout::{BLOCK_LENGTHS, FRAMES, Layout, MARGIN_HALVES};
 use crate::numerics::{
-    Matrices, TILE_BINS,
-    spectrum::{self, Complex, Fft, vectorised},
+    Covariances, Matrices,
+    hermitian::sized,
+    lanes::{Lanes, Phasors},
+    outers::{Outers, TILE, tiles},
+    spectrum::{self, Complex, Fft, LANES, vectorised},
 };
 
 /// A stretch of all microphones, centred and at unit power, so that neither the level nor a bang carries weight.
@@ -25,57 +28,73 @@ impl Block {
         let mut fft = Fft::new(layout.input().size());
         for (channel, entry) in spectra.entries_mut().enumerate() {
             // Less its first sample, a channel with nothing but an offset is exactly silent.
-            let samples = interleaved[channel..].iter().step_by(layout.channels);
-            fft.signal.iter_mut().zip(samples).for_each(|(to, from)| *to = from - interleaved[channel]);
-            entry[1..].copy_from_slice(&fft.forward()[1..layout.bins()]);
+            spectrum::channel_of(&mut fft.signal, interleaved, [channel, layout.channels], interleaved[channel]);
+            fft.forward_into(entry);
+            entry[0] = Complex::ZERO;
         }
-        let energy: f64 =
-            spectra.entries().flatten().map(|value| f64::from(value.re).powi(2) + f64::from(value.im).powi(2)).sum();
-        let scale = (energy + 1e-60).sqrt().recip() as f32;
-        spectra.entries_mut().flatten().for_each(|value| *value *= scale);
+        // In two steps, since the square of a very loud or a very faint spectrum is out of range.
+        let peak = spectrum::peak(interleaved).max(f32::MIN_POSITIVE);
+        spectra.scale(peak.recip());
+        let energy: f32 = spectra.entries().map(|entry| spectrum::real_dot(entry, entry)).sum();
+        spectra.scale((energy + 1e-30).sqrt().recip());
         Self { number, spectra }
     }
 }
 
-/// Σ x xᴴ in the lowest `bins` over `blocks`, each with its weight and under a Hann window.
-pub fn covariance<'a>(bins: usize, blocks: impl Iterator<Item = (&'a Block, f32)>) -> Matrices {
-    let blocks: Vec<_> = blocks.collect();
-    let channels = blocks.first().map_or(0, |(block, _)| block.spectra.rows);
-    let mut covariance = Matrices::zeros(channels, channels, bins);
-    // The window takes in each bin's neighbours, so the first and the last bin are left empty.
-    for start in (1..bins - 1).step_by(TILE_BINS) {
-        let length = TILE_BINS.min(bins - 1 - start);
-        let (mut sum, mut windowed) =
-            (Matrices::zeros(channels, channels, length), Matrices::zeros(channels, 1, length));
-        for (block, weight) in &blocks {
-            let scale = weight.sqrt();
-            for (to, from) in windowed.entries_mut().zip(block.spectra.entries()) {
-                let neighbours = from[start - 1..].iter().zip(&from[start + 1..]);
-                vectorised! {
-                    for ((to, at), (below, above)) in to.iter_mut().zip(&from[start..]).zip(neighbours) {
-                        *to = (at - (below + above) * 0.5) * scale;
+/// Σ x xᴴ in the lowest `bins` over `blocks`, of which there is one at least, each with its weight and under a Hann window.
+pub fn covariance<'a>(bins: usize, blocks: impl Iterator<Item = (&'a Block, f32)>) -> Covariances {
+    /// The groups of bins whose sums stay in the cache while the blocks go by.
+    const GROUPS: usize = 16;
+    let tiles = tiles(&blocks.collect::<Vec<_>>());
+    let channels = tiles[0].0[0].0.spectra.rows;
+    let (mut covariance, entries) = (Covariances::zeros(channels, bins.div_ceil(LANES)), channels * channels);
+    let (mut outers, mut windowed) = (Outers::new(channels), vec![Phasors::ZERO; GROUPS * TILE * channels]);
+    for (index, sums) in covariance.values.chunks_mut(GROUPS * entries).enumerate() {
+        for (tile, count) in &tiles {
+            let spectra = tile.iter().flat_map(|(block, _)| block.spectra.entries());
+            spectra
+                .enumerate()
+                .for_each(|(at, from)| window(from, index * GROUPS * LANES, &mut windowed[at..], TILE * channels));
+            let weights = std::array::from_fn(|at| Lanes::splat(if at < *count { tile[at].1 } else { 0.0 }));
+            vectorised! {
+                sized!(channels, |channels| {
+                    for (sum, x) in sums.chunks_exact_mut(channels * channels).zip(windowed.chunks_exact(TILE * channels)) {
+                        outers.load(std::array::from_fn(|at| &x[at * channels..][..channels]));
+                        outers.add_to(sum, weights);
                     }
-                }
-            }
-            for (row, column) in (0..channels).flat_map(|row| (row..channels).map(move |column| (row, column))) {
-                spectrum::add_cross(sum.entry_mut(row, column), windowed.entry(row, 0), windowed.entry(column, 0));
+                })
             }
         }
-        sum.mirror();
-        covariance.set_from(start, &sum);
     }
     covariance
 }
 
+/// Fills every `stride`th of `groups` from the bin `first` on with what `spectrum` would be under a Hann window.
+fn window(spectrum: &[Complex], first: usize, groups: &mut [Phasors], stride: usize) {
+    let mut start = [Complex::ZERO; LANES];
+    start[1..].copy_from_slice(&spectrum[..LANES - 1]);
+    vectorised! { simd =>
+        for (bin, groups) in (first..spectrum.len()).step_by(LANES).zip(groups.chunks_mut(stride)) {
+            let below = Phasors::load(simd, if bin == 0 { &start } else { &spectrum[bin - 1..] });
+            let (own, above) = (Phasors::load(simd, &spectrum[bin..]), Phasors::load(simd, &spectrum[bin + 1..]));
+            groups[0] = own - (below + above).scaled(0.5);
+        }
+    }
+}
+
 /// `covariance` with noise on each channel, as shares of its mean power: `white` everywhere, and `rumble` below a voice.
-pub fn floored(mut covariance: Matrices, layout: Layout, white: f32, rumble: f32) -> Matrices {
+pub fn floored(mut covariance: Covariances, layout: Layout, white: f32, rumble: f32) -> Covariances {
     const RUMBLE_HZ: f32 = 50.0;
-    let corner = RUMBLE_HZ / layout.bin_hz * BLOCK_LENGTHS as f32;
-    for channel in 0..covariance.rows {
-        let powers = covariance.entry_mut(channel, channel);
-        let mean = powers.iter().map(|power| power.re).sum::<f32>() / powers.len() as f32;
-        for (bin, power) in powers.iter_mut().enumerate() {
-            power.re += mean * (white + rumble / (1.0 + (bin as f32 / corner).powi(4)));
+    let (corner, size) = (RUMBLE_HZ / layout.bin_hz * BLOCK_LENGTHS as f32, covariance.size);
+    let (levels, per_bin) = (covariance.levels(), ((covariance.groups() * LANES) as f32).recip());
+    let lanes = Lanes(std::array::from_fn(|lane| lane as f32));
+    vectorised! {
+        for (group, matrix) in covariance.values.chunks_exact_mut(size * size).enumerate() {
+            let ratio = (lanes + (group * LANES) as f32) / corner;
+            let share = (Lanes::splat(rumble) / (ratio * ratio * ratio * ratio + 1.0) + white) * per_bin;
+            for (channel, &level) in levels.iter().enumerate() {
+                matrix[channel * (size + 1)] += share * level;
+            }
         }
     }
     covariance
@@ -102,19 +121,19 @@ impl Framer {
 
     /// The frames of what `row` of `filter` makes of `block`.
     pub fn filtered(&mut self, filter: &Matrices, row: usize, block: &Block, frames: &mut [Complex]) {
-        self.block.spectrum.fill(Complex::ZERO);
-        for (channel, input) in block.spectra.entries().enumerate() {
-            spectrum::add_product(&mut self.block.spectrum, filter.entry(row, channel), input);
-        }
-        self.block.inverse();
+        let mut output = std::mem::take(&mut self.block.spectrum);
+        filter.apply(row, &block.spectra, &mut output);
+        self.cut(&output, frames);
+        self.block.spectrum = output;
+    }
+
+    /// The frames of the signal that has this `spectrum`.
+    pub fn cut(&mut self, spectrum: &[Complex], frames: &mut [Complex]) {
+        self.block.inverse_of(spectrum);
         for (index, frame) in frames.chunks_exact_mut(self.layout.frame_bins()).enumerate() {
             let signal = &self.block.signal[(MARGIN_HALVES + index) * self.layout.frame / 2..];
-            vectorised! {
-                for ((to, from), window) in self.frame.signal.iter_mut().zip(signal).zip(&self.window) {
-                    *to = from * window;
-                }
-            }
-            frame.copy_from_slice(self.frame.forward());
+            self.frame.set_windowed(signal, &self.window);
+            self.frame.forward_into(frame);
         }
     }
 

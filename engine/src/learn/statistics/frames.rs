@@ -3,7 +3,8 @@
 use super::{layout::Layout, noise::Noise};
 use crate::numerics::{
     hermitian::{self, TINY},
-    lanes::{Lanes, Phasors},
+    lanes::{self, Lanes, Phasors},
+    outers::TILE,
     solo::Solo,
     spectrum::{self, Fft, LANES, vectorised},
 };
@@ -37,6 +38,12 @@ impl Frame {
     #[inline(always)]
     pub fn group(&self, group: usize, channels: usize) -> &[Phasors] {
         &self.spectra[group * channels..][..channels]
+    }
+
+    #[inline(always)]
+    pub fn groups<'a>(frames: &[&'a Self; TILE], group: usize, channels: usize) -> [&'a [Phasors]; TILE] {
+        let [a, b, c, d] = *frames;
+        [a.group(group, channels), b.group(group, channels), c.group(group, channels), d.group(group, channels)]
     }
 
     /// The channels that are digitally silent, as when a recorder has not started yet.
@@ -88,15 +95,10 @@ impl Analyser {
                 let mut spectra = vec![Phasors::ZERO; groups * channels];
                 for channel in 0..channels {
                     let signal = &mut self.fft.signal;
-                    signal.iter_mut().zip(samples.chunks_exact(channels)).for_each(|(to, from)| *to = from[channel]);
+                    spectrum::channel_of(signal, samples, [channel, channels], 0.0);
                     let offset = spectrum::dot(signal, &self.window) / spectrum::sum(&self.window);
-                    signal.iter_mut().zip(&self.window).for_each(|(to, window)| *to = (*to - offset) * window);
-                    let bins = self.fft.forward().chunks(LANES);
-                    spectra[channel..]
-                        .iter_mut()
-                        .step_by(channels)
-                        .zip(bins)
-                        .for_each(|(to, b)| *to = Phasors::load(b));
+                    vectorised! { signal.iter_mut().zip(&self.window).for_each(|(to, window)| *to = (*to - offset) * window) }
+                    lanes::deal(self.layout.thinned(self.fft.forward()), &mut spectra[channel..], channels);
                 }
                 frames.push(Frame {
                     number: self.count,
@@ -117,7 +119,8 @@ impl Analyser {
 /// Works out the votes of the frames from `first` on.
 pub fn vote(layout: Layout, frames: &mut [Frame], first: usize, noise: &Noise, solo: Solo) {
     let (channels, groups, voiced) = (layout.channels, layout.groups(), layout.voice_groups());
-    let (precisions, mut outer) = (noise.covariance.precisions(&noise.balance), vec![Lanes::ZERO; channels * channels]);
+    let (precisions, mut outer) =
+        (noise.covariance.precisions(groups, &noise.balance), vec![Lanes::ZERO; channels * channels]);
     for index in first..frames.len() {
         let (mut votes, mut onsets) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups]);
         let (frame, before) = (&frames[index], &frames[index.saturating_sub(1)]);

@@ -53,9 +53,9 @@ impl Noise {
     /// As much of the covariance as may safely be taken out of the tracks. A held note is steady too, so peaks are left.
     pub fn trusted(&self, layout: Layout) -> Covariances {
         let logs: Vec<Lanes> = self.covariance.traces(&self.balance).into_iter().map(Lanes::log2).collect();
-        let (mut floor, mut scratch) = (logs.clone(), vec![Lanes::ZERO; logs.len() + 2]);
+        let mut floor = logs.clone();
         for _ in 0..FLOOR_ROUNDS {
-            lanes::smooth(&mut floor, FLOOR_REACH, &mut scratch);
+            lanes::smooth(&mut floor, FLOOR_REACH);
             floor.iter_mut().zip(&logs).for_each(|(floor, &log)| *floor = floor.min(log));
         }
         let hum = (HUM_HZ / layout.bin_hz) as usize;
@@ -75,14 +75,20 @@ impl Noise {
     pub fn update(&mut self, layout: Layout, frames: &[Frame]) {
         let (channels, groups, voiced) = (layout.channels, layout.groups(), layout.voice_groups());
         let frames = &plugged_in(frames, channels);
-        let levels = levels(frames, groups, &self.balance);
+        let (powers, mut levels) = (powers(frames, groups, &self.balance), vec![Lanes::ZERO; frames.len()]);
         let (mut sum, mut outer) = (Covariances::zeros(channels, groups), vec![Lanes::ZERO; channels * channels]);
         let mut counts = vec![Lanes::ZERO; groups];
         vectorised! {
-            for (group, levels) in levels.chunks_exact(frames.len()).enumerate() {
-                let bound = quantile(levels, QUIET_SHARE) * QUIET_MARGIN;
-                for (frame, level) in frames.iter().zip(levels) {
+            for (group, powers) in powers.chunks_exact(frames.len() | 1).enumerate() {
+                for (index, level) in levels.iter_mut().enumerate() {
+                    *level = powers[index.saturating_sub(1)] + powers[index] + powers[(index + 1).min(frames.len() - 1)];
+                }
+                let bound = quantile(&levels, QUIET_SHARE) * QUIET_MARGIN;
+                for (frame, level) in frames.iter().zip(&levels) {
                     let is_quiet = level.is_below(bound);
+                    if is_quiet.is_nought() {
+                        continue;
+                    }
                     hermitian::outer(frame.group(group, channels), &mut outer);
                     hermitian::add_scaled(sum.group_mut(group), is_quiet, &outer);
                     counts[group] += is_quiet;
@@ -116,24 +122,22 @@ fn spectrum_sum(groups: &[Lanes]) -> f32 {
     lanes::flat(groups).iter().sum()
 }
 
-/// By group and then frame, the power around each bin.
-fn levels(frames: &[&Frame], groups: usize, balance: &[f32]) -> Vec<Lanes> {
-    let mut levels = vec![Lanes::ZERO; groups * frames.len()];
-    let (mut row, mut scratch) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups + 2]);
+/// By group and then frame, the power around each bin. Rows have an odd length, so that they do not collide in the cache.
+fn powers(frames: &[&Frame], groups: usize, balance: &[f32]) -> Vec<Lanes> {
+    let mut powers = vec![Lanes::ZERO; groups * (frames.len() | 1)];
+    let mut row = vec![Lanes::ZERO; groups];
     vectorised! {
         for (index, frame) in frames.iter().enumerate() {
             for (group, power) in row.iter_mut().enumerate() {
                 *power = frame.power(group, balance);
             }
-            lanes::smooth(&mut row, LEVEL_REACH, &mut scratch);
-            for near in [index.saturating_sub(1), index, (index + 1).min(frames.len() - 1)] {
-                for (group, &power) in row.iter().enumerate() {
-                    levels[group * frames.len() + near] += power;
-                }
+            lanes::smooth(&mut row, LEVEL_REACH);
+            for (powers, &power) in powers.chunks_exact_mut(frames.len() | 1).zip(&row) {
+                powers[index] = power;
             }
         }
     }
-    levels
+    powers
 }
 
 /// In each lane, a value that `share` of the positive `values` lie below, by bisection of its logarithm.

@@ -7,7 +7,10 @@
 
 use std::ops::Range;
 
-use crate::numerics::spectrum::{self, Complex, Fft};
+use crate::numerics::{
+    pairs,
+    spectrum::{self, Complex, Fft},
+};
 
 /// The length of a frame, in milliseconds, before it is rounded up to a power of two.
 const FRAME_MS: usize = 40;
@@ -84,13 +87,12 @@ impl Phase {
         let (mut is_silent, mut is_above_floor) = (true, false);
         for (channel, floor) in self.floors.iter_mut().enumerate() {
             // Less its first sample, a constant channel is exactly zero, and its rounding errors have no phase.
-            let samples = interleaved[channel..].iter().step_by(self.channels).map(|x| x - interleaved[channel]);
-            self.fft.signal.iter_mut().zip(samples.zip(&self.window)).for_each(|(to, (x, window))| *to = x * window);
-            let mut power = 0f32;
-            for value in &self.fft.forward()[self.bins.clone()] {
-                power += value.norm_sqr();
-                phases.push(value.unscale(value.norm_sqr().sqrt().max(f32::MIN_POSITIVE.sqrt())));
-            }
+            spectrum::channel_of(&mut self.fft.signal, interleaved, [channel, self.channels], interleaved[channel]);
+            spectrum::multiply(&mut self.fft.signal, &self.window);
+            let bins = &self.fft.forward()[self.bins.clone()];
+            let power = spectrum::real_dot(bins, bins);
+            phases
+                .extend(bins.iter().map(|value| value.unscale(value.norm_sqr().sqrt().max(f32::MIN_POSITIVE.sqrt()))));
             if power.is_normal() {
                 *floor = (*floor * FLOOR_RISE).min(power);
                 (is_silent, is_above_floor) = (false, is_above_floor || power > ABOVE_FLOOR * *floor);
@@ -111,9 +113,8 @@ impl Phase {
         self.weights = kept * self.weights + weight;
         self.squared_weights = kept * kept * self.squared_weights + weight * weight;
         let phases: Vec<&[Complex]> = phases.chunks_exact(self.bins.len()).collect();
-        let pairs = (0..self.channels).flat_map(|first| (0..first).map(move |second| (first, second)));
         let sums = self.sines.chunks_exact_mut(self.bins.len()).zip(&mut self.products);
-        for ((first, second), (sines, sum)) in pairs.zip(sums) {
+        for ((second, first), (sines, sum)) in pairs(self.channels).zip(sums) {
             let mut product = 0.0;
             for (((last, lean), a), b) in sines.iter_mut().zip(phases[first]).zip(phases[second]) {
                 let sine = (a * b.conj()).im;

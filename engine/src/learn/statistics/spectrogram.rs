@@ -2,26 +2,24 @@
 
 use super::{blocks::Block, layout::Layout};
 use crate::numerics::{
-    Covariances, Matrices,
-    hermitian::{self, sized},
+    Covariances, Matrices, hermitian,
     lanes::{Lanes, Phasors},
     spectrum::{self, Fft, LANES, vectorised},
 };
 
 /// The share by which covariances are loaded: as if the microphones had noise 50 dB down. Single precision needs it.
 pub const LOADING: f32 = 1e-5;
-/// The share of the mean power that a channel is taken to have at least, and the least power of any bin.
-const QUIETEST: f32 = 1e-4;
-const LEAST_POWER: f32 = 1e-18;
 /// The share of its mean below which a variance is not trusted.
 const VARIANCE_FLOOR: f32 = 0.007;
+/// The groups of bins that one core takes at a time.
+pub const GROUPS_PER_TASK: usize = 32;
 
 pub struct Spectrogram {
     pub layout: Layout,
     pub bins: usize,
     pub frames: usize,
-    /// By group of bins, microphone and frame.
-    values: Vec<Phasors>,
+    /// By microphone, group of bins and frame: see [`row`].
+    values: Vec<Vec<Phasors>>,
     /// The mean of x xᴴ, and each microphone's power over all bins.
     pub covariance: Covariances,
     levels: Vec<f32>,
@@ -34,43 +32,31 @@ impl Spectrogram {
         let (bins, frames) = (size / 2 + 1, blocks.len() * per_block);
         let window: Vec<f32> = spectrum::hann(size).iter().map(|w| w / size as f32).collect();
         let (first, groups) = (layout.margin() + hop / 2 - size / 2, bins.div_ceil(LANES));
-        let mut values = vec![Phasors::ZERO; groups * channels * frames];
-        let (mut whole, mut frame) = (Fft::new(layout.size()), Fft::new(size));
-        for channel in 0..channels {
+        let of_channel = |channel: usize| {
+            let (mut whole, mut frame) = (Fft::new(layout.size()), Fft::new(size));
+            let mut values = vec![Phasors::ZERO; groups * (frames | 1)];
             for (index, block) in blocks.iter().enumerate() {
                 let signal = whole.inverse_of(block.spectra.entry(channel, 0));
                 for at in 0..per_block {
-                    frame.signal.copy_from_slice(&signal[first + at * hop..][..size]);
-                    spectrum::multiply(&mut frame.signal, &window);
-                    let (places, bins) = (&mut values[channel * frames + index * per_block + at..], frame.forward());
-                    vectorised! {
-                        for (group, bins) in bins.chunks(LANES).enumerate() {
-                            places[group * channels * frames] = Phasors::load(bins);
-                        }
-                    }
+                    frame.set_windowed(&signal[first + at * hop..], &window);
+                    frame.forward_to_groups(&mut values[index * per_block + at..], frames | 1);
                 }
             }
-        }
+            values
+        };
+        let values = layout.map((0..channels).collect(), of_channel);
 
         let mut covariance = Covariances::zeros(channels, groups);
         let even = vec![Lanes::splat((frames as f32).recip()); frames];
-        for (group, values) in values.chunks_exact(channels * frames).enumerate() {
-            vectorised! { weighted_sums(values, [&even], [covariance.group_mut(group)]) }
+        for group in 0..groups {
+            vectorised! { weighted_sums(&values, group, [&even], [covariance.group_mut(group)]) }
         }
-        let levels: Vec<f32> = (0..channels).map(|m| covariance.diagonal(m).map(Lanes::sum).sum()).collect();
-        let least = QUIETEST * levels.iter().sum::<f32>() / channels as f32 + LEAST_POWER;
-        let levels: Vec<f32> = levels.iter().map(|level| level.max(least)).collect();
-        covariance.values.chunks_exact_mut(channels * channels).for_each(|matrix| load(matrix, &levels));
-        Self { layout, bins, frames, values, covariance, levels }
+        let levels = covariance.levels();
+        Self { layout, bins, frames, values, covariance: covariance.regularised(LOADING), levels }
     }
 
     pub fn groups(&self) -> usize {
         self.bins.div_ceil(LANES)
-    }
-
-    #[inline(always)]
-    fn group(&self, group: usize) -> &[Phasors] {
-        &self.values[group * self.layout.channels * self.frames..][..self.layout.channels * self.frames]
     }
 
     /// The power of each output in each frame. If `pool` is more than one, it is summed over about so many bins, each
@@ -79,24 +65,30 @@ impl Spectrogram {
         let (frames, groups) = (self.frames, (pool.min(self.bins + LANES) + LANES / 2).max(LANES) / LANES);
         let stride = unmixing.rows * frames;
         let mut values = vec![Lanes::ZERO; self.groups().div_ceil(groups) * stride];
-        let mut weights = vec![Phasors::ZERO; self.layout.channels];
-        vectorised! {
-            sized!(self.layout.channels, |channels| {
-                for group in 0..self.groups() {
-                    let (band, inputs) = (&mut values[group / groups * stride..][..stride], self.group(group));
+        let tasks = (GROUPS_PER_TASK / groups).max(1);
+        self.layout.map(values.chunks_mut(tasks * stride).enumerate().collect(), |(task, values)| {
+            let (channels, first) = (self.layout.channels, task * tasks * groups);
+            let (mut weights, mut outputs) = (vec![Phasors::ZERO; channels], vec![Phasors::ZERO; frames]);
+            vectorised! { simd =>
+                for group in first..self.groups().min(first + tasks * groups) {
+                    let band = &mut values[(group - first) / groups * stride..][..stride];
+                    let input = |channel: usize| row(&self.values[channel], group, frames);
                     for (source, powers) in band.chunks_exact_mut(frames).enumerate() {
-                        unmixing.load_row(source, group, &mut weights);
-                        for (frame, power) in powers.iter_mut().enumerate() {
-                            let mut output = weights[0] * inputs[frame];
-                            for channel in 1..channels {
-                                output = output + weights[channel] * inputs[channel * frames + frame];
+                        unmixing.load_row(simd, source, group, &mut weights);
+                        // The last two channels are added on the way to the power, so that a pair takes one pass.
+                        for (channel, &weight) in weights[..channels - 2].iter().enumerate() {
+                            for (output, &input) in outputs.iter_mut().zip(input(channel)) {
+                                *output = if channel == 0 { weight * input } else { *output + weight * input };
                             }
-                            *power += output.power();
+                        }
+                        let (a, b, inputs) = (weights[channels - 2], weights[channels - 1], input(channels - 2).iter().zip(input(channels - 1)));
+                        for ((power, &output), (&x, &y)) in powers.iter_mut().zip(&outputs).zip(inputs) {
+                            *power += (output + a * x + b * y).power();
                         }
                     }
                 }
-            })
-        }
+            }
+        });
         if pool > 1 {
             let alone: Vec<f32> = values.iter().map(|lanes| lanes.sum()).collect();
             let mut sums = alone.clone();
@@ -110,53 +102,60 @@ impl Spectrogram {
     /// For a group of bins and each source in turn, the mean of x xᴴ times its `weights`.
     #[inline(always)]
     pub fn weighted_covariances(&self, weights: &Weights, group: usize, matrices: &mut [Lanes]) {
-        let (entries, values) = (self.layout.channels.pow(2), self.group(group));
+        let (entries, values) = (self.layout.channels.pow(2), &self.values);
         // Two at a time share the products.
         let bands = weights.0.band(group).chunks(2 * self.frames);
         for (weights, matrices) in bands.zip(matrices.chunks_mut(2 * entries)) {
             match (weights.split_at(self.frames), matrices.split_at_mut(entries)) {
-                ((weights, []), (matrix, _)) => weighted_sums(values, [weights], [matrix]),
-                ((a, b), (first, second)) => weighted_sums(values, [a, b], [first, second]),
+                ((weights, []), (matrix, _)) => weighted_sums(values, group, [weights], [matrix]),
+                ((a, b), (first, second)) => weighted_sums(values, group, [a, b], [first, second]),
             }
         }
-        matrices.chunks_exact_mut(entries).for_each(|matrix| load(matrix, &self.levels));
+        matrices.chunks_exact_mut(entries).for_each(|matrix| hermitian::regularise(matrix, &self.levels, LOADING));
     }
 }
 
-/// Σ weight x xᴴ over the frames of one group's `values`, for each of `weights`.
+/// A microphone's `frames` in one group. Rows have an odd length, so that they do not collide in the cache.
 #[inline(always)]
-fn weighted_sums<const N: usize>(values: &[Phasors], weights: [&[Lanes]; N], mut matrices: [&mut [Lanes]; N]) {
-    let frames = weights[0].len();
-    let (channels, weights) = (values.len() / frames, weights.map(|weights| &weights[..frames]));
-    for i in 0..channels {
-        let (a, mut sums) = (&values[i * frames..][..frames], [Lanes::ZERO; N]);
-        for frame in 0..frames {
-            let power = a[frame].power();
-            (0..N).for_each(|n| sums[n] += power * weights[n][frame]);
-        }
-        matrices.iter_mut().zip(sums).for_each(|(matrix, sum)| matrix[i * channels + i] = sum);
-        for j in i + 1..channels {
-            let (b, mut sums) = (&values[j * frames..][..frames], [Phasors::ZERO; N]);
-            for frame in 0..frames {
-                let cross = a[frame].cross(b[frame]);
-                (0..N).for_each(|n| sums[n] = sums[n] + cross.scaled(weights[n][frame]));
-            }
-            matrices.iter_mut().zip(sums).for_each(|(matrix, sum)| hermitian::set_upper(matrix, channels, i, j, sum));
-        }
-    }
+fn row(values: &[Phasors], group: usize, frames: usize) -> &[Phasors] {
+    &values[group * (frames | 1)..][..frames]
 }
 
-/// Raises each diagonal entry by a share of itself, or of what the others and the `levels` suggest that it would be. So
-/// a covariance has a tame inverse even where a channel is dead, duplicated or lacks a band.
+/// Σ weight x xᴴ over the frames of one `group`, for each of `weights`.
 #[inline(always)]
-fn load(matrix: &mut [Lanes], levels: &[f32]) {
-    let (size, mut shape) = (levels.len(), Lanes::ZERO);
-    for (i, level) in levels.iter().enumerate() {
-        shape += matrix[i * (size + 1)] * (level * size as f32).recip();
-    }
-    for (i, &level) in levels.iter().enumerate() {
-        let entry = &mut matrix[i * (size + 1)];
-        *entry += entry.max(shape * level) * LOADING + LEAST_POWER;
+fn weighted_sums<const N: usize>(
+    values: &[Vec<Phasors>],
+    group: usize,
+    weights: [&[Lanes]; N],
+    mut matrices: [&mut [Lanes]; N],
+) {
+    /// The bytes of all microphones that stay in the cache while their pairs go by.
+    const CACHED_BYTES: usize = 1 << 15;
+    let (channels, frames) = (values.len(), weights[0].len());
+    matrices.iter_mut().for_each(|matrix| matrix.fill(Lanes::ZERO));
+    let step = CACHED_BYTES / size_of::<Phasors>() / (channels + N);
+    for first in (0..frames).step_by(step) {
+        let count = step.min(frames - first);
+        let weights = weights.map(|weights| &weights[first..][..count]);
+        for i in 0..channels {
+            let (a, mut sums) = (&row(&values[i], group, frames)[first..][..count], [Lanes::ZERO; N]);
+            for frame in 0..count {
+                let power = a[frame].power();
+                (0..N).for_each(|n| sums[n] += power * weights[n][frame]);
+            }
+            matrices.iter_mut().zip(sums).for_each(|(matrix, sum)| matrix[i * channels + i] += sum);
+            for j in i + 1..channels {
+                let (b, mut sums) = (&row(&values[j], group, frames)[first..][..count], [Phasors::ZERO; N]);
+                for frame in 0..count {
+                    let cross = a[frame].cross(b[frame]);
+                    (0..N).for_each(|n| sums[n] = sums[n] + cross.scaled(weights[n][frame]));
+                }
+                for (matrix, sum) in matrices.iter_mut().zip(sums) {
+                    matrix[i * channels + j] += sum.re;
+                    matrix[j * channels + i] += sum.im;
+                }
+            }
+        }
     }
 }
 

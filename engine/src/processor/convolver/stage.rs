@@ -1,12 +1,10 @@
 //! Runs one segment of a FIR by overlap-save, a little of each block in every callback.
 
-use realfft::num_complex::Complex32;
-
 use super::history::History;
 use crate::{
     config::Config,
-    numerics::simd::{Bins, LANES, complex_dot},
-    processor::layout::{Layout, Segment, Spectra, scatter},
+    numerics::{lanes::Phasors, simd::complex_dot, spectrum::Fft},
+    processor::layout::{Layout, Segment, Spectra},
 };
 
 /// The filters that can sound at once: a crossfade needs two.
@@ -32,19 +30,17 @@ pub(super) struct Stage {
     schedule: Vec<(Job, usize)>,
     next_job: usize,
     /// By group of bins, slot and microphone. The slots are a ring, from `newest` on into the past.
-    inputs: Vec<Bins>,
+    inputs: Vec<Phasors>,
     slots: usize,
     newest: usize,
     /// The slots, from the newest on, that are not left over from before a rest.
     known: usize,
     /// By voice, source and group of bins.
-    sums: Vec<Bins>,
+    sums: Vec<Phasors>,
     /// By voice, source and frame.
     playing: Vec<f32>,
     upcoming: Vec<f32>,
-    samples: Vec<f32>,
-    spectrum: Vec<Complex32>,
-    scratch: Vec<Complex32>,
+    fft: Fft,
 }
 
 impl Stage {
@@ -52,7 +48,7 @@ impl Stage {
         let Config { channels, sources, .. } = layout.config;
         let (block, groups, slots) = (segment.block, segment.groups(), segment.partitions(layout.max_taps));
 
-        // Costs count products of two `Bins`. An FFT takes about as long as one for each frame of the block.
+        // Costs count products of two `Phasors`. An FFT takes about as long as one for each frame of the block.
         let costs: Vec<_> = ((0..channels).map(|channel| (Job::Transform { channel }, block)))
             .chain((0..groups).map(|group| (Job::Multiply { group }, sources * channels * slots)))
             .chain((0..sources).map(|source| (Job::TransformBack { source }, block)))
@@ -63,30 +59,27 @@ impl Stage {
             Some((job, (*spent - cost / 2) * block / total))
         });
 
-        let scratch_len = segment.forward.get_scratch_len().max(segment.inverse.get_scratch_len());
         Self {
             segment: segment.clone(),
             channels,
             sources,
             schedule: schedule.collect(),
             next_job: 0,
-            inputs: vec![Bins::default(); groups * slots * channels],
+            inputs: vec![Phasors::ZERO; groups * slots * channels],
             slots,
             newest: 0,
             known: slots,
-            sums: vec![Bins::default(); VOICES * sources * groups],
+            sums: vec![Phasors::ZERO; VOICES * sources * groups],
             playing: vec![0.0; VOICES * sources * block],
             upcoming: vec![0.0; VOICES * sources * block],
-            samples: segment.forward.make_input_vec(),
-            spectrum: segment.forward.make_output_vec(),
-            scratch: vec![Complex32::default(); scratch_len],
+            fft: Fft::new(2 * block),
         }
     }
 
     /// Returns to the start of a block, with silence before it.
     pub fn reset(&mut self) {
         (self.next_job, self.newest, self.known) = (0, 0, self.slots);
-        self.inputs.fill(Bins::default());
+        self.inputs.fill(Phasors::ZERO);
         self.playing.fill(0.0);
         self.upcoming.fill(0.0);
     }
@@ -140,11 +133,9 @@ impl Stage {
     /// Fills the slot from `age` blocks ago, when `played` frames of this block lie before `now`.
     fn transform(&mut self, channel: usize, age: usize, history: &History, now: usize, played: usize) {
         let block = self.segment.block;
-        self.samples.copy_from_slice(history.window(channel, now, played + (age + 2) * block, 2 * block));
-        // Only a buffer of the wrong length is an error, and the plan made these.
-        let _ = self.segment.forward.process_with_scratch(&mut self.samples, &mut self.spectrum, &mut self.scratch);
-        let groups = self.inputs[(self.newest + age) % self.slots * self.channels + channel..].iter_mut();
-        scatter(&self.spectrum, groups.step_by(self.slots * self.channels));
+        self.fft.signal.copy_from_slice(history.window(channel, now, played + (age + 2) * block, 2 * block));
+        let slot = (self.newest + age) % self.slots;
+        self.fft.forward_to_groups(&mut self.inputs[slot * self.channels + channel..], self.slots * self.channels);
     }
 
     fn multiply(&mut self, group: usize, voice: usize, spectra: &Spectra) {
@@ -155,7 +146,7 @@ impl Stage {
         for (row, source) in spectra.sources.iter().enumerate() {
             let filter = &spectra.bins[(group * rows + row) * per_source..][..per_source];
             let sum = &mut self.sums[(voice * self.sources + source) * groups + group];
-            *sum = Bins::default();
+            *sum = Phasors::ZERO;
             complex_dot(filter, newer, sum);
             if let Some(rest) = filter.get(newer.len()..) {
                 complex_dot(rest, older, sum);
@@ -165,13 +156,7 @@ impl Stage {
 
     fn transform_back(&mut self, voice: usize, source: usize) {
         let (row, block) = (voice * self.sources + source, self.segment.block);
-        for (values, bins) in self.spectrum.chunks_mut(LANES).zip(&self.sums[row * self.segment.groups()..]) {
-            for ((value, &re), &im) in values.iter_mut().zip(&bins.re).zip(&bins.im) {
-                *value = Complex32 { re, im };
-            }
-        }
-        // The first and last bins are products of real numbers, so the inverse has nothing to object to.
-        let _ = self.segment.inverse.process_with_scratch(&mut self.spectrum, &mut self.samples, &mut self.scratch);
-        self.upcoming[row * block..][..block].copy_from_slice(&self.samples[block..]);
+        let samples = self.fft.inverse_of_groups(&self.sums[row * self.segment.groups()..], 1);
+        self.upcoming[row * block..][..block].copy_from_slice(&samples[block..]);
     }
 }

@@ -48,7 +48,6 @@ pub struct Blend {
     powers: Vec<Lanes>,
     total: Vec<Lanes>,
     solved: Vec<Phasors>,
-    scratch: Vec<Lanes>,
 }
 
 impl Blend {
@@ -66,7 +65,6 @@ impl Blend {
             powers: vec![Lanes::ZERO; sources],
             total: vec![Lanes::ZERO; channels * channels],
             solved: vec![Phasors::ZERO; channels],
-            scratch: vec![Lanes::ZERO; groups + 2],
         }
     }
 
@@ -124,9 +122,10 @@ impl Blend {
         for (wide, variances) in
             self.wide.chunks_exact_mut(groups).zip(variances.chunks_exact(groups)).take(model.sources.len())
         {
-            self.row.copy_from_slice(variances);
-            lanes::smooth(&mut self.row, WIDE_REACH, &mut self.scratch);
-            wide.iter_mut().zip(&self.row).for_each(|(wide, &now)| *wide = *wide * kept + now * (1.0 - kept));
+            let row = &mut self.row[..model.unmixed];
+            row.copy_from_slice(&variances[..model.unmixed]);
+            lanes::smooth(row, WIDE_REACH);
+            wide.iter_mut().zip(&*row).for_each(|(wide, &now)| *wide = *wide * kept + now * (1.0 - kept));
         }
     }
 
@@ -158,21 +157,25 @@ impl Blend {
     ) -> Phasors {
         let (settings, track) = (self.settings, model.tracks[number]);
         let (entries, diagonal) = (channels * channels, track.reference * (channels + 1));
-        let noise = model.noise.values[group * entries + diagonal];
+        let (noise, is_blended) =
+            (model.noise.values[group * entries + diagonal], track.is_unmixed && group < model.unmixed);
         let (mut wiener, mut own, mut others) = (Phasors::ZERO, Lanes::ZERO, Lanes::ZERO);
         for (index, source) in model.sources.iter().enumerate() {
             let (at, covariance) =
                 (index * self.groups + group, &source.covariance.values[group * entries..][..entries]);
-            let power = (variances[at] + (self.wide[at] - variances[at]) * settings.wide_share) * covariance[diagonal];
-            self.powers[index] = power;
-            if source.is_on[number] {
-                let image = hermitian::row_times(covariance, track.reference, &self.solved[..channels]);
-                (wiener, own) = (wiener + image.scaled(variances[at]), own + power);
-            } else {
-                others += power;
+            let is_own = source.is_on[number];
+            if is_own {
+                wiener = wiener
+                    + hermitian::row_times(covariance, track.reference, &self.solved[..channels]).scaled(variances[at]);
+            }
+            if is_blended {
+                let power =
+                    (variances[at] + (self.wide[at] - variances[at]) * settings.wide_share) * covariance[diagonal];
+                self.powers[index] = power;
+                if is_own { own += power } else { others += power }
             }
         }
-        if !track.is_unmixed {
+        if !is_blended {
             return wiener;
         }
         let leaks = &mut self.leaks[(number * self.groups + group) * self.sources..][..model.sources.len()];

@@ -36,7 +36,7 @@ impl Corrector {
             microphones: vec![Phasors::ZERO; channels * groups],
             linear: vec![Phasors::ZERO; tracks * groups],
             corrections: vec![Phasors::ZERO; tracks * groups],
-            variances: Variances::new(settings, hop_ms, channels, sources, groups),
+            variances: Variances::new(settings, hop_ms, channels, sources, tracks, groups),
             blend: Blend::new(settings, hop_ms, channels, sources, tracks, groups),
             fallback: Fallback::new(hop_ms, tracks, groups),
         }

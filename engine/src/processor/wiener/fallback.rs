@@ -39,20 +39,13 @@ pub struct Fallback {
     /// By track.
     watches: Vec<Watch>,
     row: Vec<Lanes>,
-    scratch: Vec<Lanes>,
 }
 
 impl Fallback {
     /// Only this allocates.
     pub fn new(hop_ms: f32, tracks: usize, groups: usize) -> Self {
-        let (row, scratch) = (vec![Lanes::ZERO; groups], vec![Lanes::ZERO; groups + 2]);
-        Self {
-            hop_ms,
-            solo_ms: 0.0,
-            watches: vec![Watch { recent: row.clone(), peak: 0.0, share: 0.0 }; tracks],
-            row,
-            scratch,
-        }
+        let row = vec![Lanes::ZERO; groups];
+        Self { hop_ms, solo_ms: 0.0, watches: vec![Watch { recent: row.clone(), peak: 0.0, share: 0.0 }; tracks], row }
     }
 
     pub fn reset(&mut self) {
@@ -77,12 +70,13 @@ impl Fallback {
                 if !track.is_unmixed {
                     continue;
                 }
-                for (power, group) in self.row.iter_mut().zip(microphones.chunks_exact(channels)) {
+                let row = &mut self.row[..model.unmixed];
+                for (power, group) in row.iter_mut().zip(microphones.chunks_exact(channels)) {
                     *power = group[track.reference].power();
                 }
-                lanes::smooth(&mut self.row, 2, &mut self.scratch);
+                lanes::smooth(row, 2);
                 let (mut beyond, mut all) = (Lanes::ZERO, Lanes::splat(TINY));
-                for (group, (recent, now)) in watch.recent.iter_mut().zip(&self.row).enumerate() {
+                for (group, (recent, now)) in watch.recent.iter_mut().zip(&*row).enumerate() {
                     *recent = now.max(*recent * kept);
                     let (diagonal, mut bleed, mut total) = (track.reference * (channels + 1), Lanes::splat(f32::MAX), Lanes::ZERO);
                     for (value, &weight) in microphones[group * channels..].iter().zip(&model.balance) {

@@ -2,7 +2,7 @@
 
 use super::transform::Transform;
 use crate::{
-    model::{Spatial, spatial::Track},
+    model::{Spatial, TwoStage, spatial::Track},
     numerics::{Covariances, Precisions, lanes::Lanes, solo::Solo, spectrum::LANES},
 };
 
@@ -34,6 +34,8 @@ pub struct WienerModel {
     pub(super) tracks: Vec<Track>,
     /// The groups in the band of a voice.
     pub(super) voiced: usize,
+    /// Those in the band of the FIR.
+    pub(super) unmixed: usize,
 }
 
 impl WienerModel {
@@ -43,7 +45,7 @@ impl WienerModel {
         let spacing = bin_hz / spatial.bin_hz;
         let resampled =
             |of: &Covariances| of.clone().smoothed((spacing / 2.0).round() as usize).resampled(spacing, groups);
-        let precisions = |of: &Covariances| of.clone().loaded(LIKELIHOOD_LOADING, balance).precisions(balance);
+        let precisions = |of: &Covariances| of.clone().loaded(LIKELIHOOD_LOADING, balance).precisions(groups, balance);
         let source = |covariance: Covariances, is_on, row| Source {
             precisions: precisions(&covariance),
             covariance: covariance.loaded(FILTER_LOADING, balance).without_unused(balance, 0.0),
@@ -73,6 +75,7 @@ impl WienerModel {
             balance: balance.clone(),
             tracks: spatial.tracks.clone(),
             voiced,
+            unmixed: ((TwoStage::FIR_HZ / bin_hz) as usize).div_ceil(LANES).min(groups),
         }
     }
 }

@@ -40,23 +40,13 @@ impl Transform {
                 *to = (from - offset) * window;
             }
         }
-        let bins = self.fft.forward();
-        vectorised! {
-            for (group, bins) in spectra.iter_mut().step_by(stride).zip(bins.chunks(LANES)) {
-                *group = Phasors::load(bins);
-            }
-        }
+        self.fft.forward_to_groups(spectra, stride);
     }
 
     /// Adds to `sum` the newest samples of the signal whose spectrum is every `stride`th group of `spectra`.
     pub fn synthesise(&mut self, spectra: &[Phasors], stride: usize, sum: &mut [f32]) {
-        vectorised! {
-            for (group, bins) in self.fft.spectrum.chunks_mut(LANES).enumerate() {
-                spectra.get(group * stride).unwrap_or(&Phasors::ZERO).store(bins);
-            }
-        }
         let newest = self.analysis.len() - self.synthesis.len();
-        spectrum::add_product(sum, &self.fft.inverse()[newest..], &self.synthesis);
+        spectrum::add_product(sum, &self.fft.inverse_of_groups(spectra, stride)[newest..], &self.synthesis);
     }
 }
 

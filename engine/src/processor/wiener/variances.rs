@@ -52,13 +52,13 @@ pub struct Variances {
     pub priors: Vec<f32>,
     observed: Vec<f32>,
     outer: Vec<Lanes>,
+    outputs: Vec<Lanes>,
     sums: Vec<Lanes>,
-    scratch: Vec<Lanes>,
 }
 
 impl Variances {
     /// For models of up to so many `sources`. Only this allocates.
-    pub fn new(settings: Settings, hop_ms: f32, channels: usize, sources: usize, groups: usize) -> Self {
+    pub fn new(settings: Settings, hop_ms: f32, channels: usize, sources: usize, tracks: usize, groups: usize) -> Self {
         let (table, row) = (|| vec![Lanes::ZERO; (sources + 1) * groups], || vec![Lanes::ZERO; groups]);
         Self {
             settings,
@@ -74,8 +74,8 @@ impl Variances {
             priors: vec![0.0; sources + 1],
             observed: vec![0.0; sources + 1],
             outer: vec![Lanes::ZERO; channels * channels],
+            outputs: vec![Lanes::ZERO; tracks],
             sums: row(),
-            scratch: vec![Lanes::ZERO; groups + 2],
         }
     }
 
@@ -121,12 +121,12 @@ impl Variances {
             self.powers[group] = power;
 
             // The FIR sees further into the room than this window, so its outputs are evidence too.
-            let output = |track: usize| {
-                linear[group * model.tracks.len() + track].power() * model.balance[model.tracks[track].reference]
-            };
+            let (has_rows, linear) = (has_rows && group < model.unmixed, &linear[group * model.tracks.len()..]);
             let mut loudest = Lanes::splat(TINY);
-            for track in (0..model.tracks.len()).filter(|&track| has_rows && model.tracks[track].is_unmixed) {
-                loudest = loudest.max(output(track));
+            for track in (0..model.tracks.len() * usize::from(has_rows)).filter(|&track| model.tracks[track].is_unmixed)
+            {
+                self.outputs[track] = linear[track].power() * model.balance[model.tracks[track].reference];
+                loudest = loudest.max(self.outputs[track]);
             }
             let leak = FIR_LEAK * self.settings.doubt(group);
             let per_loudest = (loudest * (1.0 + leak)).recip();
@@ -143,7 +143,7 @@ impl Variances {
                 let likelihood = &mut self.likelihoods[index * groups + group];
                 *likelihood = (*likelihood - best).max(LEAST_SCORE).exp2();
                 if has_rows && let Some(row) = model.sources.get(index).and_then(|source| source.row) {
-                    *likelihood *= (output(row) + loudest * leak) * per_loudest;
+                    *likelihood *= (self.outputs[row] + loudest * leak) * per_loudest;
                 }
             }
         }
@@ -197,7 +197,7 @@ impl Variances {
             for ((posterior, &likelihood), &scale) in posteriors.iter_mut().zip(likelihoods).zip(&self.sums) {
                 *posterior = likelihood * scale * prior;
             }
-            lanes::smooth(posteriors, settings.near_reach, &mut self.scratch);
+            lanes::smooth(posteriors, settings.near_reach);
             let weakened = prior.powf(LAST_PRIOR_POWER);
             for (posterior, &likelihood) in posteriors.iter_mut().zip(likelihoods) {
                 *posterior = likelihood * (*posterior + LEAST_SHARE) * (*posterior + LEAST_SHARE) * weakened;
@@ -214,7 +214,7 @@ impl Variances {
             for ((now, &scale), &power) in now.iter_mut().zip(&self.sums).zip(&self.powers) {
                 *now = *now * scale * power;
             }
-            lanes::smooth(now, settings.variance_reach, &mut self.scratch);
+            lanes::smooth(now, settings.variance_reach);
             values.iter_mut().zip(&*now).for_each(|(value, &now)| *value = *value * kept + now * (1.0 - kept));
         }
     }

@@ -1,21 +1,21 @@
 //! Follows who talks in a room: frames, noise, mixture, count and tracks, wired together.
 
+mod review;
+
 use std::collections::VecDeque;
 
+pub(crate) use self::review::Review;
 use super::{
     estimators::mixture::{Class, Mixture},
     selector::{
         aim::Aim,
         count::{self, Change},
-        faults::{self, Faults, Verdict},
-        rival::{self, Rival},
+        faults::Faults,
         speech::{LAG, Spectrum},
         tracks::{Seat, Tracks},
     },
     statistics::{
-        archive::{Archive, Entry},
         arrival,
-        blocks::Block,
         frames::{self, Analyser, Frame},
         layout::{FRAMES, Layout},
         noise::{Noise, TRUSTED_FRAMES},
@@ -32,22 +32,20 @@ use crate::{
 
 /// The frames, a quarter of a second, between steps of learning.
 const STEP_FRAMES: usize = 4;
-/// The frames, 2 s, that can still go to another class, and those of its own sound that a class remembers.
-const WINDOW_FRAMES: usize = 32;
+/// The frames, about 2 s, that can still go to another class: at least and at most. The least covers the latest block.
+const WINDOW_FRAMES: [usize; 2] = [24, 40];
+/// The frames of its own sound that a class remembers.
 const MEMORY_FRAMES: f32 = 100.0;
+/// The whole window is looked at again once in so many steps, and at every step while a class of fewer frames is heard.
+const FIT_STEPS: usize = 4;
+const YOUNG_FRAMES: f32 = 16.0;
 /// The frames, 16 s, that the noise is taken from, and the least that are kept.
 pub const NOISE_FRAMES: usize = 250;
-/// A class that was heard for fewer frames than the first, and not for as many as the second, was a cough or a door.
-const BRIEF_FRAMES: f32 = 8.0;
-const STALE_FRAMES: usize = 160;
-/// A blind unmixing gets its chance whenever the age has grown by this factor, or by as many blocks as it is fitted to.
-const REVIEW_GROWTH: f32 = 1.5;
-const REVIEW_BLOCKS: usize = 16;
 /// The age, in blocks, up to which a birth or a merger is part of the last change, and not a new one.
 const YOUNG_AGE: usize = 4;
 
 pub(crate) struct Talkers {
-    layout: Layout,
+    pub layout: Layout,
     analyser: Analyser,
     /// The latest frames, up to `capacity`. Those from `first` on are the mixture's window.
     pub frames: Vec<Frame>,
@@ -68,27 +66,6 @@ pub(crate) struct Talkers {
     faults: Faults,
     /// What was known at the last two usual blocks. The later may already have heard the start of a fault.
     checkpoints: VecDeque<(Vec<Class>, Tracks, Noise)>,
-}
-
-/// What a new block has led to.
-pub(crate) enum Review {
-    /// Nothing should be fitted to it.
-    Doubt,
-    Usual,
-    /// The classes or the archive have changed, so a FIR must start over.
-    Replaced,
-    /// The microphones' gains have changed. The talkers and the archive are back where they were before that, until
-    /// they are given this.
-    Turned(Turn),
-}
-
-/// What came after a change of the microphones' gains.
-pub(crate) struct Turn {
-    /// The number of its first block.
-    pub first: usize,
-    gains: Vec<f32>,
-    frames: Vec<Frame>,
-    entries: Vec<Entry>,
 }
 
 impl Talkers {
@@ -123,7 +100,7 @@ impl Talkers {
     /// Goes on from a model, of whose memory the part `trust` is kept. Nothing has been observed yet.
     pub fn resume(&mut self, spatial: &Spatial, trust: f32) {
         let layout = self.layout;
-        let resampled = |of: &Covariances| of.resampled(layout.bin_hz / spatial.bin_hz, layout.groups());
+        let resampled = |of: &Covariances| layout.kept_of(of, spatial.bin_hz);
         self.noise = Noise { covariance: resampled(&spatial.noise), balance: spatial.balance.clone(), trust: 1.0 };
         self.noise_wait = TRUSTED_FRAMES;
         self.tracks.references = spatial.tracks.iter().map(|track| track.reference).collect();
@@ -183,7 +160,12 @@ impl Talkers {
         }
         let (window, balance) = (&self.frames[self.first..], &self.noise.balance);
         self.mixture.extend(window);
-        self.mixture.fit(window, balance, 1);
+        let is_young = |class: &Class| class.sums.frames < YOUNG_FRAMES && class.activity(window).sum::<f32>() > 1.0;
+        if (window.len() / STEP_FRAMES) % FIT_STEPS == 1 || self.mixture.classes.iter().any(is_young) {
+            self.mixture.fit(window, balance, 1);
+        } else {
+            self.mixture.follow(window, fresh, balance);
+        }
         self.listen_for_speech(fresh);
         let (window, balance) = (&self.frames[self.first..], &self.noise.balance);
         if let Some(change) = count::update(layout, &mut self.mixture, window, balance, self.next_id) {
@@ -222,7 +204,7 @@ impl Talkers {
     fn update_noise(&mut self) {
         let recent = &self.frames[self.frames.len().saturating_sub(NOISE_FRAMES)..];
         self.noise.update(self.layout, recent);
-        self.noise_wait = recent.len() / 8;
+        self.noise_wait = recent.len() / 3;
         self.vote(self.first);
     }
 
@@ -248,169 +230,38 @@ impl Talkers {
     fn seat(&mut self, fresh: usize) {
         let (window, now) = (&self.frames[self.first..], self.now());
         self.tracks.update(&self.mixture.classes, window, fresh, &self.noise);
-        let (seats, most) = (&mut self.tracks.seats, Spatial::most_talkers(self.layout.channels, self.layout.tracks));
-        let is_stale = |seat: &Seat| seat.heard < BRIEF_FRAMES && now > seat.last + STALE_FRAMES;
-        while seats.len() > most || seats.len() > 1 && seats.iter().any(is_stale) {
-            let oldest = (0..seats.len()).min_by_key(|&index| seats[index].last);
-            let index = seats.iter().position(is_stale).or(oldest).unwrap_or(0);
-            seats.remove(index);
+        let mut unneeded = self.tracks.shadow().or_else(|| self.tracks.unneeded(now));
+        while let Some(index) = unneeded {
+            self.tracks.seats.remove(index);
             self.mixture.classes.remove(index);
+            unneeded = self.tracks.unneeded(now);
         }
 
-        let excess = window.len().saturating_sub(WINDOW_FRAMES);
+        let excess = if window.len() < WINDOW_FRAMES[1] { 0 } else { window.len() - WINDOW_FRAMES[0] };
         self.mixture.retire(&window[..excess], &self.noise.balance);
         let dropped = self.frames.len().saturating_sub(self.capacity).min(self.first + excess);
         self.frames.drain(..dropped);
         self.first = self.first + excess - dropped;
     }
 
-    /// Puts a new block into `archive` with who is heard in it, and reviews the classes if that is due.
-    pub fn review(&mut self, block: Block, archive: &mut Archive) -> Review {
-        let is_recent = |frame: &&Frame| frame.number >= block.number * FRAMES;
-        // A sound that only one microphone hears has no weight, but it is a fault.
-        let has_sound = self.frames.iter().rev().take_while(is_recent).any(|frame| frame.weight > 0.5 || frame.is_solo);
-        let known = self.checkpoints.iter().take(1).flat_map(|(classes, ..)| classes);
-        let is_array = self.tracks.seats.iter().all(|seat| seat.arrivals.own().is_none())
-            && faults::are_heard_alike(&known.map(|class| class.sums.powers()).collect::<Vec<_>>(), &self.noise.used());
-        let has_newcomer = self
-            .tracks
-            .seats
-            .iter()
-            .any(|seat| !seat.is_guest && seat.born > Some(self.now().saturating_sub(4 * FRAMES)));
-        let verdict = has_sound.then(|| self.faults.observe(&block, is_array && !has_newcomer));
-        let mut is_replaced = archive.push(block, &self.noise.used());
-        self.mixture.label(self.window(), archive);
-        match verdict {
-            None => return if is_replaced { Review::Replaced } else { Review::Usual },
-            Some(Verdict::Doubt) => return Review::Doubt,
-            Some(Verdict::Usual) => {}
-            Some(Verdict::Passed(first)) => drop(self.rewind(first, archive)),
-            Some(Verdict::Turned(first, gains)) => {
-                let (frames, entries) = self.rewind(first, archive);
-                return Review::Turned(Turn { first, gains, frames, entries });
-            }
-        }
-        let settled = |class: &Class| Class { shares: Vec::new(), memory: class.sums.clone(), ..class.clone() };
-        self.checkpoints.push_back((
-            self.mixture.classes.iter().map(settled).collect(),
-            self.tracks.clone(),
-            self.noise.clone(),
-        ));
-        self.checkpoints.drain(..self.checkpoints.len().saturating_sub(2));
-
-        self.age += 1;
-        let due = (self.reviewed_at as f32 * REVIEW_GROWTH).min((self.reviewed_at + REVIEW_BLOCKS) as f32);
-        if self.age as f32 >= due {
-            self.reviewed_at = self.age;
-            if self.reconsider(archive, REVIEW_BLOCKS) {
-                self.mixture.label(self.window(), archive);
-                is_replaced = true;
-            }
-        }
-        if is_replaced { Review::Replaced } else { Review::Usual }
-    }
-
-    /// Forgets what was learnt from about the block `first` on, and returns the frames and the blocks from there.
-    fn rewind(&mut self, first: usize, archive: &mut Archive) -> (Vec<Frame>, Vec<Entry>) {
-        if let Some(before) = std::mem::take(&mut self.checkpoints).pop_front() {
-            (self.mixture.classes, self.tracks, self.noise) = before;
-        }
-        // The block before may hold its start.
-        let first = first.saturating_sub(1);
-        let frames = self.frames.split_off(self.frames.partition_point(|frame| frame.number < first * FRAMES));
-        (self.first, self.fresh) = (self.frames.len(), 0);
-        self.mixture.extend(&[]);
-        (frames, archive.entries.split_off(archive.entries.partition_point(|entry| entry.block.number < first)))
-    }
-
-    /// Goes on after a change of gains, with the talkers scaled to them. Nothing from before is kept but those.
-    pub fn turn(&mut self, Turn { first, gains, mut frames, mut entries }: Turn, archive: &mut Archive) {
-        frames.retain(|frame| frame.number >= (first + 1) * FRAMES);
-        entries.retain(|entry| entry.block.number > first);
-        (self.frames, archive.entries, self.first, self.changed_at) = (frames, entries, 0, first + 1);
-        self.noise.balance.iter_mut().zip(&gains).for_each(|(weight, gain)| *weight /= gain);
-        self.mixture.classes.iter_mut().for_each(|class| class.amplify(&gains));
-        if !self.frames.is_empty() {
-            self.update_noise();
-            self.mixture.extend(&self.frames);
-            self.mixture.fit(&self.frames, &self.noise.balance, 2);
-            self.mixture.label(&self.frames, archive);
-            self.seat(0);
-        }
-    }
-
-    /// Whether the first classes may be heard. Those of talkers at their own microphones may at once, a lone one after
-    /// a review, and others after two. Until then, whole syllables can go astray where two talk at once.
-    pub fn is_ready(&self) -> bool {
-        let seats = &self.tracks.seats;
-        seats.iter().any(|seat| seat.arrivals.own().is_some()) || self.reviewed_at > seats.len().min(2)
-    }
-
-    /// Lets a blind unmixing of the latest blocks, so many at `most`, compete with the classes. Returns whether it won.
-    pub fn reconsider(&mut self, archive: &Archive, most: usize) -> bool {
-        let oldest = self.frames.first().map_or(0, |frame| frame.number / FRAMES).max(self.changed_at);
-        let first = archive.entries.partition_point(|entry| entry.block.number < oldest);
-        let entries = &archive.entries[first.max(archive.entries.len().saturating_sub(most))..];
-        let blocks: &Vec<&Block> = &entries.iter().map(|entry| &*entry.block).collect();
-        // A guest, or one class that has everything, may be a sign that the classes have gone wrong.
-        let is_heard = |seat: &&Seat| entries.iter().filter(|entry| entry.has(&[seat.id])).count() > entries.len() / 8;
-        let seats = &self.tracks.seats;
-        let is_plain = seats.iter().filter(is_heard).count() > 1
-            && !seats.iter().any(|seat| seat.is_guest)
-            && rival::take_turns(&self.mixture, self.window());
-        if blocks.len() < 2 || self.mixture.classes.is_empty() || is_plain {
-            return false;
-        }
-        self.learn();
-        let first = self.frames.partition_point(|frame| frame.number < blocks[0].number * FRAMES).min(self.first);
-        self.vote(first);
-        let (window, balance) = (&self.frames[first..], &self.noise.balance);
-        let Some(Rival { heirs, beaten }) =
-            rival::challenge(self.layout, (&self.mixture, &self.tracks.seats), blocks, window, balance)
-        else {
-            return false;
-        };
-
-        let (classes, mut ids) = (&mut self.mixture.classes, Vec::new());
-        classes.iter_mut().for_each(|class| class.shares = vec![0.0; window.len()]);
-        for (class, ancestor) in heirs {
-            let id = ancestor.map_or(self.next_id, |index| classes[index].id);
-            self.next_id = self.next_id.max(id + 1);
-            ids.push(id);
-            match ancestor {
-                Some(index) => classes[index] = Class { id, ..class },
-                None => classes.push(Class { id, ..class }),
-            }
-        }
-        for &index in beaten.iter().rev() {
-            classes.remove(index);
-            self.tracks.seats.remove(index);
-        }
-        count::prove(self.layout, &mut self.mixture, balance, &ids);
-        self.first = first;
-        self.seat(0);
-        true
-    }
-
     /// The mixture fitted to all the frames that are kept, with no regard to their age.
     pub fn polished(&mut self) -> Mixture {
         /// What the classes' memory counts for, which stands for talkers who are silent in these frames.
         const TRUST: f32 = 0.1;
-        const ITERATIONS: usize = 3;
         self.learn();
         if !self.frames.is_empty() {
             self.noise.update(self.layout, &self.frames);
             self.vote(0);
         }
         let mut mixture = self.mixture.moved_to(&self.frames, TRUST);
-        mixture.fit(&self.frames, &self.noise.balance, ITERATIONS);
+        mixture.fit(&self.frames, &self.noise.balance, 1);
         mixture
     }
 
     /// The model for the Wiener stage. `is_unmixed` says which tracks have a FIR of their own.
     pub fn spatial(&self, is_unmixed: impl Fn(usize) -> bool) -> Spatial {
         let talker = |(class, seat): (&Class, &Seat)| Talker {
-            covariance: class.covariance.clone(),
+            covariance: self.layout.filled_in(&class.covariance),
             track: self.tracks.track_of(seat),
             powers: class.sums.powers(),
             frames: class.sums.frames,
@@ -419,7 +270,7 @@ impl Talkers {
         Spatial {
             bin_hz: self.layout.bin_hz,
             balance: self.noise.balance.clone(),
-            noise: self.noise.trusted(self.layout),
+            noise: self.layout.filled_in(&self.noise.trusted(self.layout)),
             talkers: self.mixture.classes.iter().zip(&self.tracks.seats).map(talker).collect(),
             tracks: self.tracks.references.iter().enumerate().map(track).collect(),
             is_crowded: self.tracks.is_crowded(),
