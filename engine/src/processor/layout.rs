@@ -20,7 +20,7 @@ pub(super) const TICK: usize = TILE;
 /// The taps that are applied directly, so that the convolver adds no delay.
 pub(super) const HEAD: usize = 2 * TICK;
 /// The longest block, in milliseconds. Longer ones are cheaper, but a new FIR waits up to two before it is heard.
-const LONGEST_BLOCK_MS: usize = 96;
+const LONGEST_BLOCK_MS: usize = 32;
 /// The least ratio between two block lengths: below it, another set of FFTs costs more than it saves.
 const BLOCK_RATIO: usize = 4;
 

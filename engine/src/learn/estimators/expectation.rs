@@ -26,7 +26,10 @@ const NEIGHBOURS_WEIGHT: f32 = 2.0;
 const NEIGHBOURS_REACH: usize = 8;
 /// What sound from everywhere counts for among the neighbours, so that a band with no sound yet is broad.
 const BROAD_WEIGHT: f32 = 0.05;
+/// The loading, and the microphones beyond which it grows with the fourth power of their number. A covariance of many
+/// would learn a few seconds' frames by heart, and then keep them whoever speaks in them.
 const LOADING: f32 = 1e-3;
+const MANY: f32 = 8.0;
 /// The frames that go through the groups of bins together.
 const BATCH: usize = 16;
 
@@ -65,6 +68,7 @@ impl Sums {
     pub fn covariance(&self, balance: &[f32]) -> Covariances {
         let mut covariance = self.outer.clone().smoothed(NEIGHBOURS_REACH);
         let (size, broad) = (covariance.size, Covariances::broad(balance, 1));
+        let loading = LOADING * (size as f32 / MANY).max(1.0).powi(4);
         vectorised! {
             for (near, own) in covariance.values.chunks_exact_mut(size * size).zip(self.outer.values.chunks_exact(size * size)) {
                 for diagonal in (0..size * size).step_by(size + 1) {
@@ -72,7 +76,7 @@ impl Sums {
                 }
                 let weight = Lanes::splat(NEIGHBOURS_WEIGHT) / hermitian::trace(near, balance);
                 near.iter_mut().zip(own).for_each(|(near, &own)| *near = *near * weight + own);
-                hermitian::load(near, LOADING, balance);
+                hermitian::load(near, loading, balance);
                 let scale = hermitian::trace(near, balance).recip();
                 near.iter_mut().for_each(|value| *value *= scale);
             }

@@ -189,6 +189,7 @@ impl Convolver {
         if self.phase == Phase::Steady && self.mailbox_is_new && may_start {
             std::mem::swap(&mut self.mailbox, &mut self.voices[1 - self.current]);
             self.mailbox_is_new = false;
+            self.stages.iter_mut().for_each(|stage| stage.renew(1 - self.current));
             self.phase = Phase::WarmingUp { frames_left: if fir_waits { self.period } else { 0 } };
         }
         if self.phase == (Phase::WarmingUp { frames_left: 0 }) {

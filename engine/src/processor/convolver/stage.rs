@@ -9,6 +9,9 @@ use crate::{
 
 /// The filters that can sound at once: a crossfade needs two.
 pub(super) const VOICES: usize = 2;
+/// A long filter does not stay in the cache. So while a group of its bins is there, it is also applied to the past for
+/// the next blocks, up to so many in all. The groups take turns at that.
+const BLOCKS_AT_ONCE: usize = 4;
 
 /// A step of the work on one block.
 #[derive(Clone, Copy)]
@@ -37,6 +40,12 @@ pub(super) struct Stage {
     known: usize,
     /// By voice, source and group of bins.
     sums: Vec<Phasors>,
+    /// By voice and group, the blocks since that group's last turn, if it has had one with this filter.
+    ages: Vec<Option<usize>>,
+    /// By voice, group and source, what was known at that turn of the sums of the blocks from there on.
+    ahead: Vec<[Phasors; BLOCKS_AT_ONCE]>,
+    /// The blocks since the start, modulo [`BLOCKS_AT_ONCE`].
+    count: usize,
     /// By voice, source and frame.
     playing: Vec<f32>,
     upcoming: Vec<f32>,
@@ -70,6 +79,9 @@ impl Stage {
             newest: 0,
             known: slots,
             sums: vec![Phasors::ZERO; VOICES * sources * groups],
+            ages: vec![None; VOICES * groups],
+            ahead: vec![[Phasors::ZERO; BLOCKS_AT_ONCE]; VOICES * groups * sources],
+            count: 0,
             playing: vec![0.0; VOICES * sources * block],
             upcoming: vec![0.0; VOICES * sources * block],
             fft: Fft::new(2 * block),
@@ -78,7 +90,8 @@ impl Stage {
 
     /// Returns to the start of a block, with silence before it.
     pub fn reset(&mut self) {
-        (self.next_job, self.newest, self.known) = (0, 0, self.slots);
+        (self.next_job, self.newest, self.known, self.count) = (0, 0, self.slots, 0);
+        self.ages.fill(None);
         self.inputs.fill(Phasors::ZERO);
         self.playing.fill(0.0);
         self.upcoming.fill(0.0);
@@ -110,7 +123,14 @@ impl Stage {
             std::mem::swap(&mut self.playing, &mut self.upcoming);
             self.newest = (self.newest + self.slots - 1) % self.slots;
             (self.next_job, self.known) = (0, self.slots.min(self.known + 1));
+            self.count = (self.count + 1) % BLOCKS_AT_ONCE;
         }
+    }
+
+    /// Notes that a `voice` has a new filter.
+    pub fn renew(&mut self, voice: usize) {
+        let groups = self.segment.groups();
+        self.ages[voice * groups..][..groups].fill(None);
     }
 
     /// Notes that [`Stage::advance`] has not been called for a while, so that the past must be caught up with.
@@ -143,14 +163,28 @@ impl Stage {
         let (older, newer) = self.inputs[group * ring..][..ring].split_at(self.newest * self.channels);
         let rows = spectra.sources.len();
         let per_source = spectra.bins.len() / (groups * rows).max(1);
-        for (row, source) in spectra.sources.iter().enumerate() {
-            let filter = &spectra.bins[(group * rows + row) * per_source..][..per_source];
-            let sum = &mut self.sums[(voice * self.sources + source) * groups + group];
-            *sum = Phasors::ZERO;
+        let (phase, age) = ((self.count + group) % BLOCKS_AT_ONCE, &mut self.ages[voice * groups + group]);
+        let next = age.filter(|_| phase > 0).map_or(0, |age| age + 1);
+        let age = *age.insert(next);
+        let add = |filter: &[Phasors], sum: &mut Phasors| {
             complex_dot(filter, newer, sum);
             if let Some(rest) = filter.get(newer.len()..) {
                 complex_dot(rest, older, sum);
             }
+        };
+        for (row, source) in spectra.sources.iter().enumerate() {
+            let filter = &spectra.bins[(group * rows + row) * per_source..][..per_source];
+            let parted = |partitions: usize| filter.split_at(filter.len().min(partitions * self.channels));
+            let ahead = &mut self.ahead[(voice * groups + group) * self.sources + source];
+            if age == 0 {
+                for (blocks, sum) in ahead[..BLOCKS_AT_ONCE - phase].iter_mut().enumerate() {
+                    *sum = Phasors::ZERO;
+                    add(parted(blocks).1, sum);
+                }
+            } else {
+                add(parted(age).0, &mut ahead[age]);
+            }
+            self.sums[(voice * self.sources + source) * groups + group] = ahead[age];
         }
     }
 
