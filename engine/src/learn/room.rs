@@ -36,7 +36,7 @@ const AGE_PER_PAUSE: usize = 8;
 const LONGEST_PAUSE: usize = 5;
 /// A fresh fit is made whenever the age has grown by this factor, or by so many blocks. Only that undoes a band that
 /// has settled on the wrong output.
-const REFIT_GROWTH: usize = 4;
+const REFIT_GROWTH: usize = 2;
 const REFIT_INTERVAL: usize = 48;
 /// What a block counts for against the next, in choosing whom the FIR is for.
 const PRESENCE_DECAY: f32 = 0.8;

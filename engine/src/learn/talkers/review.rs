@@ -17,8 +17,7 @@ use crate::learn::{
     },
 };
 
-/// The most blocks that a blind unmixing is fitted to, and the most that pass before it gets its next chance. Early on,
-/// that comes when the age has grown by a half, and from half of this on, when it has doubled.
+/// A blind unmixing gets its chance whenever the age has grown by a half, or by as many blocks as it is fitted to.
 const REVIEW_BLOCKS: usize = 16;
 
 /// What a new block has led to.
@@ -78,8 +77,7 @@ impl Talkers {
         self.checkpoints.drain(..self.checkpoints.len().saturating_sub(2));
 
         self.age += 1;
-        let pause = if self.reviewed_at < REVIEW_BLOCKS / 2 { self.reviewed_at.div_ceil(2) } else { self.reviewed_at };
-        if self.age >= self.reviewed_at + pause.min(REVIEW_BLOCKS) {
+        if self.age >= self.reviewed_at + self.reviewed_at.div_ceil(2).min(REVIEW_BLOCKS) {
             self.reviewed_at = self.age;
             if self.reconsider(archive, REVIEW_BLOCKS) {
                 self.mixture.label(self.window(), archive);
