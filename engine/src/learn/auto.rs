@@ -10,23 +10,21 @@ use crate::{
     model::{Filter, Model},
 };
 
-/// The helpful matrices, about a second's worth of sound, that must come with no sign of a room before gains are heard.
-/// A room's first syllable can pass for a mixer.
-const PROBATION: usize = 6;
-/// The part of a talker's coherence in quadrature from which there are delays. Mixers give up to 0.025, and a first word
-/// in loud noise 0.05 and more.
-const QUADRATURE: f32 = 0.04;
+/// The sound, in seconds, that gains must help with, and with no sign of a room, before they are heard, and before the
+/// learner of rooms rests. A room's first syllable can pass for a mixer, and so can loud noise until someone speaks in it.
+const PROBATION_SECONDS: f32 = 0.75;
+const WATCH_SECONDS: f32 = 15.0;
 
 /// What is asked of the learner of rooms.
 pub(super) trait RoomLearner: Learner {
-    /// Whether it has just heard someone whose sound is out of phase between the channels. Noise from all round is in
+    /// Whether it has lately heard someone whose sound is out of phase between the channels. Noise from all round is in
     /// phase on average, so under much of it the phases of the whole pass for a mixer's.
     fn hears_delays(&self) -> bool;
 }
 
 impl RoomLearner for Room {
     fn hears_delays(&self) -> bool {
-        self.talkers().quadrature() > QUADRATURE
+        self.talkers().have_delays()
     }
 }
 
@@ -51,8 +49,9 @@ impl<L: Learner> Candidate<L> {
 pub(super) struct Auto<R> {
     phase: Phase,
     choice: Mixing,
-    /// The helpful matrices since the last sign of a room.
-    probation: usize,
+    /// The length of a block, and of the sound that gains have helped with since the last sign of a room, in seconds.
+    block_seconds: f32,
+    probation: f32,
     room: Candidate<R>,
     gains: Candidate<Gains>,
     /// What is heard while the room's learner has given nothing.
@@ -61,10 +60,12 @@ pub(super) struct Auto<R> {
 
 impl<R: RoomLearner> Auto<R> {
     pub(super) fn new(config: &Config, room: R) -> Self {
+        let phase = Phase::new(config.channels, config.rate, MEMORY_SECONDS);
         Self {
-            phase: Phase::new(config.channels, config.rate, MEMORY_SECONDS),
+            block_seconds: phase.frames() as f32 / config.rate as f32,
+            phase,
             choice: Mixing::Room,
-            probation: 0,
+            probation: 0.0,
             room: Candidate { learner: room, filter: None, is_resting: false },
             gains: Candidate { learner: Gains::new(config), filter: None, is_resting: false },
             first_filter: Filter::pass_through(config.sources, config.channels),
@@ -89,16 +90,19 @@ impl<R: RoomLearner> Learner for Auto<R> {
     }
 
     fn learn(&mut self, block: &[f32]) -> Option<Filter> {
-        self.phase.observe(block);
-        let (before, verdict) = (self.choice, Mixing::of(&self.phase));
-        let gains_are_new = self.gains.learn(block, verdict == Some(Mixing::Room));
-        let gains_help = gains_are_new && self.gains.learner.state() != State::Listening;
-        self.probation = if verdict == Some(Mixing::Room) { 0 } else { self.probation + usize::from(gains_help) };
-        let is_passed = gains_help && self.probation >= PROBATION && !self.room.learner.hears_delays();
-        self.choice = verdict.filter(|&mixing| mixing == Mixing::Room || is_passed).unwrap_or(before);
-        let room_rests = self.choice == Mixing::Instantaneous && verdict == Some(self.choice);
-        if self.room.is_resting
-            && !room_rests
+        let has_sound = self.phase.observe(block);
+        let (before, phases) = (self.choice, Mixing::of(&self.phase));
+        let is_room = phases == Some(Mixing::Room) || !self.room.is_resting && self.room.learner.hears_delays();
+        let gains_are_new = self.gains.learn(block, is_room);
+        let gains_help = has_sound && self.gains.learner.state() != State::Listening;
+        let was_mixer = self.probation > 0.0 && self.choice == Mixing::Instantaneous;
+        self.probation = if is_room { 0.0 } else { self.probation + f32::from(gains_help) * self.block_seconds };
+        let is_mixer = phases == Some(Mixing::Instantaneous) && self.probation >= PROBATION_SECONDS;
+        if is_room || is_mixer {
+            self.choice = if is_room { Mixing::Room } else { Mixing::Instantaneous };
+        }
+        let room_rests = is_mixer && self.probation >= WATCH_SECONDS;
+        if (self.room.is_resting && !room_rests || was_mixer && phases == Some(Mixing::Room))
             && let Some(gains) = &self.gains.filter
         {
             // What it made of a mixer says nothing of a room, and the gains have the order of the sources.
@@ -140,12 +144,12 @@ mod tests {
 
     const SECOND: usize = RATE as usize;
 
-    /// A learner of rooms that has a filter at every block.
-    struct Eager;
+    /// A learner of rooms that has a filter at every block, and hears delays once it has had so many blocks.
+    struct Eager(usize);
 
     impl RoomLearner for Eager {
         fn hears_delays(&self) -> bool {
-            false
+            self.0 == 0
         }
     }
 
@@ -155,6 +159,7 @@ mod tests {
         }
 
         fn learn(&mut self, _: &[f32]) -> Option<Filter> {
+            self.0 = self.0.saturating_sub(1);
             Some(Filter::Fir(Fir::zeros(2, 2, 8)))
         }
 
@@ -169,7 +174,11 @@ mod tests {
 
     /// The model in use after each second. Where `has_gaps`, the last block of each is lost.
     fn models(scene: &Scene, has_gaps: bool) -> Vec<Model> {
-        let mut auto = Auto::new(&Config::new(scene.channels, RATE), Eager);
+        models_with(Eager(usize::MAX), scene, has_gaps)
+    }
+
+    fn models_with(room: Eager, scene: &Scene, has_gaps: bool) -> Vec<Model> {
+        let mut auto = Auto::new(&Config::new(scene.channels, RATE), room);
         let (mut model, length) = (Model::PassThrough, auto.block_frames() * scene.channels);
         let mut models = Vec::new();
         for (index, block) in scene.mixture.chunks_exact(length).enumerate() {
@@ -217,6 +226,13 @@ mod tests {
         let mut scene = room(5);
         scene.mixture.iter_mut().step_by(2).for_each(|x| *x = 0.0);
         assert_eq!(models(&scene, false), [Model::Fir; 4]);
+    }
+
+    #[test]
+    fn what_passed_for_a_mixer_is_a_room_once_a_talker_in_it_has_delays() {
+        let blocks = 4 * SECOND / Phase::new(2, RATE, 1.0).frames();
+        let models = models_with(Eager(blocks), &mixed(&voices(2, 9), &PANNED), false);
+        assert_eq!([models[2], models[5], models[7]], [Model::Gains, Model::Fir, Model::Fir]);
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl RoomWatch {
     /// Takes a segment's worth of frames.
     pub fn observe(&mut self, interleaved: &[f32]) {
         if let Some(phase) = &mut self.phase {
-            interleaved.chunks_exact(phase.frames() * self.channels).for_each(|frames| phase.observe(frames));
+            interleaved.chunks_exact(phase.frames() * self.channels).for_each(|frames| _ = phase.observe(frames));
         }
     }
 
@@ -70,7 +70,7 @@ mod tests {
 
     fn verdict_on(parts: &[&[f32]]) -> Option<Mixing> {
         let mut phase = Phase::new(2, RATE, 5.0);
-        parts.concat().chunks_exact(2 * phase.frames()).for_each(|frames| phase.observe(frames));
+        parts.concat().chunks_exact(2 * phase.frames()).for_each(|frames| _ = phase.observe(frames));
         Mixing::of(&phase)
     }
 

@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use crate::numerics::{
     Covariances, greatest,
-    hermitian::{self, TINY},
+    hermitian,
     pairs,
     spectrum::{Fft, LANES},
 };
@@ -65,19 +65,19 @@ impl Arrivals {
     }
 }
 
-/// The part of the squared coherence between the channels, in the band of a voice, that is in quadrature.
+/// The mean square of the coherence in quadrature between the channels, in the band of a voice. Gains give none.
 pub fn quadrature(layout: Layout, covariance: &Covariances) -> f32 {
     /// The bins over which it is smoothed, so that chance leaves little.
-    const REACH: usize = 16;
+    const REACH: usize = 32;
     let (channels, covariance) = (layout.channels, covariance.low(layout.voice_groups()).smoothed(REACH));
-    let (mut imaginary, mut whole) = (0.0, TINY);
+    let mut sum = 0.0;
     for matrix in covariance.values.chunks_exact(channels * channels) {
         for (a, b) in pairs(channels) {
             let coherence = hermitian::coherence(matrix, channels, a, b);
-            (imaginary, whole) = (imaginary + (coherence.im * coherence.im).sum(), whole + coherence.power().sum());
+            sum += (coherence.im * coherence.im).sum();
         }
     }
-    imaginary / whole
+    sum / (covariance.groups() * LANES * pairs(channels).count()) as f32
 }
 
 #[cfg(test)]
@@ -97,7 +97,7 @@ mod tests {
         let metres = |m: usize| (0..3).map(|i| (room.seats[0][i] - room.microphones[m][i]).powi(2)).sum::<f64>().sqrt();
         let expected_ms = (metres(1) - metres(0)) as f32 / 0.343;
         assert!(matches!(first.0[..], [Some(0.0), Some(ms), None] if (ms - expected_ms).abs() < 0.1), "{first:?}");
-        assert!(quadrature(heard.layout, &classes[0].covariance) > 0.3);
+        assert!(quadrature(heard.layout, &classes[0].covariance) > 0.1);
         assert!(first.share_a_microphone(&again) && !first.share_a_microphone(&second));
     }
 }

@@ -82,7 +82,8 @@ impl Phase {
         self.window.len()
     }
 
-    pub fn observe(&mut self, interleaved: &[f32]) {
+    /// Returns whether the frames were anything but silence.
+    pub fn observe(&mut self, interleaved: &[f32]) -> bool {
         let mut phases = Vec::with_capacity(self.channels * self.bins.len());
         let (mut is_silent, mut is_above_floor) = (true, false);
         for (channel, floor) in self.floors.iter_mut().enumerate() {
@@ -99,7 +100,7 @@ impl Phase {
             }
         }
         if is_silent {
-            return;
+            return false;
         }
         let is_learning = self.weights < FEWEST_FRAMES;
         let weight = if is_above_floor {
@@ -107,7 +108,7 @@ impl Phase {
         } else if is_learning {
             STEADY_WEIGHT
         } else {
-            return;
+            return true;
         };
         let kept = 1.0 - weight / self.memory;
         self.weights = kept * self.weights + weight;
@@ -123,6 +124,7 @@ impl Phase {
             }
             *sum = kept * *sum + weight * product / self.bins.len() as f32;
         }
+        true
     }
 
     pub fn forget(&mut self) {

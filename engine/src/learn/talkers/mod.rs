@@ -114,10 +114,18 @@ impl Talkers {
         count::prove(layout, &mut self.mixture, &spatial.balance, &talkers);
     }
 
-    /// The [`arrival::quadrature`] of the class that was heard last, or zero if there is none.
-    pub fn quadrature(&self) -> f32 {
-        let latest = self.tracks.seats.iter().zip(&self.mixture.classes).max_by_key(|(seat, _)| seat.last);
-        latest.map_or(0.0, |(_, class)| arrival::quadrature(self.layout, &class.covariance))
+    /// Whether anyone who was heard lately reaches the microphones with delays.
+    pub fn have_delays(&self) -> bool {
+        /// The frames, half a minute, for which that is remembered.
+        const LATELY: usize = 480;
+        /// The least frames of a class, and their least [`arrival::quadrature`]. Mixers give up to 0.01.
+        const SURE_FRAMES: f32 = 8.0;
+        const QUADRATURE: f32 = 0.02;
+        let mut classes = self.tracks.seats.iter().zip(&self.mixture.classes);
+        classes.any(|(seat, class)| {
+            let is_known = seat.last + LATELY > self.now() && class.sums.frames >= SURE_FRAMES;
+            is_known && arrival::quadrature(self.layout, &class.covariance) > QUADRATURE
+        })
     }
 
     pub fn age(&self) -> usize {
