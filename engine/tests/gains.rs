@@ -4,7 +4,11 @@ use std::f64::consts::TAU;
 
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg32;
-use unbraid::{Config, Method, measure::Scene, nalgebra::DMatrix};
+use unbraid::{
+    Config, Method,
+    measure::{Scene, speech_like},
+    nalgebra::DMatrix,
+};
 
 use crate::support::{self, Run, at_a_table, on_a_desk, separate, separated, stream};
 
@@ -205,6 +209,17 @@ fn no_second_of_a_mixer_is_worse_than_the_microphones() {
         }
     }
     assert!(found.is_empty(), "{found:#?}");
+}
+
+#[test]
+fn a_mixer_without_any_noise_gets_gains_at_once() {
+    for seed in 0..4 {
+        let mut voices = [1, 2].map(|k| speech_like(2 * seed + k, RATE as u32, 5 * RATE));
+        voices[1][..RATE].fill(0.0);
+        let scene = on_a_desk(&voices, RATE);
+        let grade = scene.grade(&stream(&config(Method::Auto, 2), &scene.mixture), 2, 3 * RATE..);
+        assert!(grade.gain_db() > 60.0, "{seed}: {grade:?}");
+    }
 }
 
 #[test]

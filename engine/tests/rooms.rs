@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use unbraid::{
-    Config, Event, Filter, Model, Setup, Stream,
+    Config, Event, Filter, Method, Model, Setup, Stream,
     internal::convolve,
     learn::State,
     max_fir_taps,
@@ -66,6 +66,24 @@ fn a_recording_is_separated_from_its_first_second_whatever_the_number_of_cores()
     assert!(scene.grade(&output, 2, span(0..2)).gain_db() > 16.0);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(5).build().unwrap();
     assert!(pool.install(|| separate(&stereo(), &scene.mixture)) == output);
+}
+
+#[test]
+fn talkers_with_little_bleed_or_none_stay_whole_on_their_own_tracks() {
+    let scene = Scene::convolved(&voices(2, 12), &at_desks(2).responses(RATE as u32), RATE as u32);
+    for (bleed, method) in [0.0, 0.03].into_iter().flat_map(|bleed| [(bleed, Method::Auto), (bleed, Method::Iva)]) {
+        let faint = |(talker, image): (usize, &Vec<f32>)| {
+            image.iter().enumerate().map(|(at, x)| if at % 2 == talker { *x } else { x * bleed }).collect()
+        };
+        let images = scene.images.iter().enumerate().map(faint).collect();
+        let scene = Scene::from_images(images, 2, RATE as u32).with_noise(-50.0, 0);
+        for (name, run) in RUNS {
+            let grade =
+                scene.grade_matched(&run(&Config { method, ..stereo() }, &scene.mixture), 2, span(2..12), &[0, 1]);
+            let least_db = grade.sources.iter().map(|source| source.si_sdr_db).fold(f64::MAX, f64::min);
+            assert!(least_db > 22.0, "{least_db} dB in {name} by {method}, with {bleed} of the bleed");
+        }
+    }
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Chooses between the learner of rooms and that of gains.
 //!
 //! The room's is heard until the mixing is shown to be instantaneous: the phases say so, and a matrix of gains has
-//! beaten the microphones. A dead or hissing channel shows no phase either, but gives gains nothing to remove.
+//! beaten the microphones, or these have talkers of their own and need nothing. A dead or hissing channel shows no phase
+//! either, but is neither.
 
 use super::selector::mixing::{MEMORY_SECONDS, Mixing};
 use super::{Learner, State, gains::Gains, room::Room, statistics::phase::Phase};
@@ -10,7 +11,7 @@ use crate::{
     model::{Filter, Model},
 };
 
-/// The sound, in seconds, that gains must help with, and with no sign of a room, before they are heard, and before the
+/// The sound, in seconds, that gains must do for, and with no sign of a room, before they are heard, and before the
 /// learner of rooms rests. A room's first syllable can pass for a mixer, and so can loud noise until someone speaks in it.
 const PROBATION_SECONDS: f32 = 0.75;
 const WATCH_SECONDS: f32 = 15.0;
@@ -20,11 +21,18 @@ pub(super) trait RoomLearner: Learner {
     /// Whether it has lately heard someone whose sound is out of phase between the channels. Noise from all round is in
     /// phase on average, so under much of it the phases of the whole pass for a mixer's.
     fn hears_delays(&self) -> bool;
+
+    /// Whether several microphones have talkers of their own.
+    fn has_close_microphones(&self) -> bool;
 }
 
 impl RoomLearner for Room {
     fn hears_delays(&self) -> bool {
         self.talkers().have_delays()
+    }
+
+    fn has_close_microphones(&self) -> bool {
+        self.talkers().tracks.closeness.count() > 1
     }
 }
 
@@ -49,7 +57,7 @@ impl<L: Learner> Candidate<L> {
 pub(super) struct Auto<R> {
     phase: Phase,
     choice: Mixing,
-    /// The length of a block, and of the sound that gains have helped with since the last sign of a room, in seconds.
+    /// The length of a block, and of the sound that gains have done for since the last sign of a room, in seconds.
     block_seconds: f32,
     probation: f32,
     room: Candidate<R>,
@@ -92,20 +100,24 @@ impl<R: RoomLearner> Learner for Auto<R> {
     fn learn(&mut self, block: &[f32]) -> Option<Filter> {
         let has_sound = self.phase.observe(block);
         let (before, phases) = (self.choice, Mixing::of(&self.phase));
-        let is_room = phases == Some(Mixing::Room) || !self.room.is_resting && self.room.learner.hears_delays();
+        let are_close = self.room.learner.has_close_microphones();
+        let is_room =
+            phases == Some(Mixing::Room) || !self.room.is_resting && !are_close && self.room.learner.hears_delays();
         let gains_are_new = self.gains.learn(block, is_room);
-        let gains_help = has_sound && self.gains.learner.state() != State::Listening;
+        let gains_will_do = has_sound && (are_close || self.gains.learner.state() != State::Listening);
         let was_mixer = self.probation > 0.0 && self.choice == Mixing::Instantaneous;
-        self.probation = if is_room { 0.0 } else { self.probation + f32::from(gains_help) * self.block_seconds };
+        self.probation = if is_room { 0.0 } else { self.probation + f32::from(gains_will_do) * self.block_seconds };
         let is_mixer = phases == Some(Mixing::Instantaneous) && self.probation >= PROBATION_SECONDS;
         if is_room || is_mixer {
             self.choice = if is_room { Mixing::Room } else { Mixing::Instantaneous };
         }
         let room_rests = is_mixer && self.probation >= WATCH_SECONDS;
         if (self.room.is_resting && !room_rests || was_mixer && phases == Some(Mixing::Room))
+            && !are_close
             && let Some(gains) = &self.gains.filter
         {
-            // What it made of a mixer says nothing of a room, and the gains have the order of the sources.
+            // What it made of a mixer says nothing of a room, and the gains have the order of the sources. Close
+            // microphones keep their own.
             self.room.learner.start_from(gains);
             self.room.filter = None;
         }
@@ -150,6 +162,10 @@ mod tests {
     impl RoomLearner for Eager {
         fn hears_delays(&self) -> bool {
             self.0 == 0
+        }
+
+        fn has_close_microphones(&self) -> bool {
+            false
         }
     }
 

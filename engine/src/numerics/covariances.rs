@@ -84,6 +84,16 @@ impl Covariances {
         scale(&mut self.values, &factors);
     }
 
+    /// Multiplies the channels' powers by `gains` in these `groups`.
+    pub fn amplify(&mut self, gains: &[f32], groups: Range<usize>) {
+        let factors: Vec<f32> = gains.iter().flat_map(|a| gains.iter().map(move |b| (a * b).sqrt())).collect();
+        vectorised! {
+            for group in groups {
+                self.group_mut(group).iter_mut().zip(&factors).for_each(|(value, &factor)| *value *= factor);
+            }
+        }
+    }
+
     /// Σ weights[i] R[i, i], by group.
     pub fn traces(&self, weights: &[f32]) -> Vec<Lanes> {
         let mut traces = vec![Lanes::ZERO; self.groups()];

@@ -28,11 +28,8 @@ impl Timeline {
         let pieces = mixture.local(&talkers.frames, &talkers.noise.balance, PIECE_FRAMES, [PIECE_DECAY, WHOLE_WEIGHT]);
         let model = |(covariances, frames): (Vec<_>, &[Frame])| {
             let mut model = talkers.spatial(|_| false);
-            model
-                .talkers
-                .iter_mut()
-                .zip(covariances)
-                .for_each(|(talker, covariance)| talker.covariance = talkers.layout.filled_in(&covariance));
+            let covariances = talkers.for_wiener(covariances, frames[0].number + PIECE_FRAMES * 3 / 2);
+            model.talkers.iter_mut().zip(covariances).for_each(|(talker, covariance)| talker.covariance = covariance);
             (frames[0].number * hop, model)
         };
         let models: Vec<_> = pieces.into_iter().zip(talkers.frames.chunks(PIECE_FRAMES)).map(model).collect();

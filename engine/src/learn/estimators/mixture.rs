@@ -76,9 +76,7 @@ impl Class {
     /// Follows the microphones, whose powers have become `gains` times what they were.
     pub fn amplify(&mut self, gains: &[f32]) {
         for covariance in [&mut self.covariance, &mut self.memory.outer] {
-            for (index, value) in covariance.values.iter_mut().enumerate() {
-                *value *= (gains[index % gains.len()] * gains[index / gains.len() % gains.len()]).sqrt();
-            }
+            covariance.amplify(gains, 0..covariance.groups());
         }
         spectrum::multiply(&mut self.memory.energies, gains);
     }

@@ -5,7 +5,7 @@ use crate::{
     config::{Direction, Geometry},
     learn::{
         estimators::{direction::locate, mixture::Class},
-        statistics::{arrival::Arrivals, frames::Frame, layout::Layout, noise::Noise},
+        statistics::{arrival::Arrivals, frames::Frame, isolation::Closeness, layout::Layout, noise::Noise},
     },
     model::Spatial,
     numerics::{Matrices, greatest},
@@ -53,6 +53,8 @@ pub struct Seat {
     pub born: Option<usize>,
     pub last: usize,
     pub arrivals: Arrivals,
+    /// The close microphone that it is plainly loudest at, if any.
+    close: Option<usize>,
     /// Known only with a geometry.
     pub direction: Option<Direction>,
     /// Whether it is the talker in the direction that was asked for.
@@ -75,6 +77,7 @@ pub struct Tracks {
     pub order: Option<Matrices>,
     pub geometry: Option<Geometry>,
     pub aim: Option<Aim>,
+    pub closeness: Closeness,
 }
 
 /// What [`Tracks::update`] goes by.
@@ -89,7 +92,15 @@ struct Evidence<'a> {
 impl Tracks {
     pub fn new(layout: Layout) -> Self {
         let references = (0..layout.tracks).map(|track| track % layout.channels).collect();
-        Self { layout, seats: Vec::new(), references, order: None, geometry: None, aim: None }
+        Self {
+            layout,
+            seats: Vec::new(),
+            references,
+            order: None,
+            geometry: None,
+            aim: None,
+            closeness: Closeness::new(layout.channels),
+        }
     }
 
     fn seat(&self, class: &Class, used: &[bool]) -> Seat {
@@ -107,6 +118,7 @@ impl Tracks {
                 .geometry
                 .as_ref()
                 .and_then(|geometry| locate(self.layout, geometry, &class.covariance, used)),
+            close: self.closeness.own(&class.sums.powers()),
             is_chosen: false,
             timbre: Timbre::presumed(true),
         }
@@ -134,6 +146,7 @@ impl Tracks {
             let heard: f32 = class.activity(window).rev().take(fresh).sum();
             let newest = class.activity(window).rev().zip(class.shares.iter().rev()).take(fresh);
             seat.heard += heard;
+            seat.close = self.closeness.own(&class.sums.powers());
             seat.ruled += newest.map(|(activity, share)| activity * share).sum::<f32>();
             if heard > 0.4 * fresh as f32 {
                 seat.last = now;
@@ -184,8 +197,9 @@ impl Tracks {
 
     /// Whether two classes are one talker, who has leant another way at their own microphone.
     fn are_twins(&self, classes: &[Class], a: usize, b: usize) -> bool {
-        classes[a].proven.and(classes[b].proven).is_none()
-            && self.seats[a].arrivals.share_a_microphone(&self.seats[b].arrivals)
+        let (first, second) = (&self.seats[a], &self.seats[b]);
+        first.close.is_some() && first.close == second.close
+            || classes[a].proven.and(classes[b].proven).is_none() && first.arrivals.share_a_microphone(&second.arrivals)
     }
 
     fn first_track(&self, evidence: &Evidence, index: usize) -> usize {
@@ -215,7 +229,9 @@ impl Tracks {
         } else {
             f32::INFINITY
         };
-        if is_guest && let Some(free) = (0..self.layout.tracks).find(|&track| self.is_free(track)) {
+        if let Some(own) = self.seats[index].close.filter(|_| self.follows_microphones()) {
+            self.seats[index].track = own;
+        } else if is_guest && let Some(free) = (0..self.layout.tracks).find(|&track| self.is_free(track)) {
             self.seats[index].track = free;
         } else if is_guest && heard < YOUNG_FRAMES {
             self.seats[index].track = self.quietest_track(evidence, index);
@@ -263,11 +279,19 @@ impl Tracks {
         let spare: Vec<usize> = (0..used.len()).filter(|&channel| has_own || used[channel]).collect();
         for track in 0..self.layout.tracks {
             let here = (0..self.seats.len()).filter(|&index| self.track_of(&self.seats[index]) == Some(track));
+            if self.follows_microphones() && self.closeness.is_close(track) {
+                self.references[track] = track;
+                continue;
+            }
             let Some(index) = here.max_by(|&a, &b| self.seats[a].heard.total_cmp(&self.seats[b].heard)) else {
                 self.references[track] = spare[track % spare.len()];
                 continue;
             };
-            let clarity = self.clarity(evidence, index);
+            let mut clarity = self.clarity(evidence, index);
+            // A close microphone is its own track's alone.
+            (0..used.len())
+                .filter(|&m| self.follows_microphones() && self.closeness.is_close(m))
+                .for_each(|m| clarity[m] = f32::MIN);
             let lead_db = if self.seats[index].heard < YOUNG_FRAMES { YOUNG_CLEARER_DB } else { CLEARER_DB };
             if clarity[greatest(&clarity)] > clarity[self.references[track]] + lead_db {
                 self.references[track] = greatest(&clarity);

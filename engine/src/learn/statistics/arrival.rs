@@ -2,9 +2,7 @@
 
 use super::layout::Layout;
 use crate::numerics::{
-    Covariances, greatest,
-    hermitian,
-    pairs,
+    Covariances, greatest, hermitian, pairs,
     spectrum::{Fft, LANES},
 };
 
@@ -65,25 +63,31 @@ impl Arrivals {
     }
 }
 
-/// The mean square of the coherence in quadrature between the channels, in the band of a voice. Gains give none.
-pub fn quadrature(layout: Layout, covariance: &Covariances) -> f32 {
+/// Whether a `covariance` is that of a talker with delays in loud noise: only partly coherent, and out of phase. Gains
+/// leave nothing in quadrature but held notes, which beat slowly and are very coherent.
+pub fn has_delays_in_noise(layout: Layout, covariance: &Covariances) -> bool {
     /// The bins over which it is smoothed, so that chance leaves little.
     const REACH: usize = 32;
+    /// The mean squared coherence in the band of a voice: the least in quadrature, and the most in all.
+    const LEAST_QUADRATURE: f32 = 0.01;
+    const MOST_COHERENCE: f32 = 0.5;
     let (channels, covariance) = (layout.channels, covariance.low(layout.voice_groups()).smoothed(REACH));
-    let mut sum = 0.0;
+    let (mut imaginary, mut whole) = (0.0, 0.0);
     for matrix in covariance.values.chunks_exact(channels * channels) {
         for (a, b) in pairs(channels) {
             let coherence = hermitian::coherence(matrix, channels, a, b);
-            sum += (coherence.im * coherence.im).sum();
+            (imaginary, whole) = (imaginary + (coherence.im * coherence.im).sum(), whole + coherence.power().sum());
         }
     }
-    sum / (covariance.groups() * LANES * pairs(channels).count()) as f32
+    let count = (covariance.groups() * LANES * pairs(channels).count()) as f32;
+    imaginary > LEAST_QUADRATURE * count && whole < MOST_COHERENCE * count
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::learn::fixtures::rooms::{Heard, at_desks, in_turns};
+    use crate::measure::{Room, Scene};
 
     #[test]
     fn delays_are_those_of_the_paths_and_a_dead_channel_has_none() {
@@ -97,7 +101,18 @@ mod tests {
         let metres = |m: usize| (0..3).map(|i| (room.seats[0][i] - room.microphones[m][i]).powi(2)).sum::<f64>().sqrt();
         let expected_ms = (metres(1) - metres(0)) as f32 / 0.343;
         assert!(matches!(first.0[..], [Some(0.0), Some(ms), None] if (ms - expected_ms).abs() < 0.1), "{first:?}");
-        assert!(quadrature(heard.layout, &classes[0].covariance) > 0.1);
         assert!(first.share_a_microphone(&again) && !first.share_a_microphone(&second));
+    }
+
+    #[test]
+    fn a_talker_in_noise_has_delays_at_an_array_and_none_on_a_mixer() {
+        let of = |scene: Scene| {
+            let heard = Heard::new(&scene.with_noise(-3.0, 1));
+            has_delays_in_noise(heard.layout, &heard.mixture(&[0]).classes[0].covariance)
+        };
+        let mut scene = in_turns(&Room::around_a_table(2, 2), &[0]);
+        assert!(of(scene.clone()));
+        scene.mixture.chunks_mut(2).for_each(|frame| frame[1] = -frame[0]);
+        assert!(!of(scene));
     }
 }

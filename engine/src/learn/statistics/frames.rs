@@ -24,6 +24,8 @@ pub struct Frame {
     pub number: usize,
     /// By group of bins, then microphone.
     pub spectra: Vec<Phasors>,
+    /// By microphone, the energy in each of [`Layout::bands`].
+    pub levels: Vec<[f32; 3]>,
     /// By group, how far each bin stands out from the noise, from 0 to 1.
     pub votes: Vec<Lanes>,
     /// The same, less what may be the echo of the frame before.
@@ -102,6 +104,7 @@ impl Analyser {
                 }
                 frames.push(Frame {
                     number: self.count,
+                    levels: (0..channels).map(|channel| levels(self.layout, &spectra[channel..])).collect(),
                     spectra,
                     votes: Vec::new(),
                     onsets: Vec::new(),
@@ -114,6 +117,20 @@ impl Analyser {
         self.pending.drain(..start);
         frames
     }
+}
+
+fn levels(layout: Layout, spectra: &[Phasors]) -> [f32; 3] {
+    let mut levels = [0.0; 3];
+    vectorised! {
+        for (level, band) in levels.iter_mut().zip(layout.bands()) {
+            let mut sum = Lanes::ZERO;
+            for group in band {
+                sum += spectra[group * layout.channels].power();
+            }
+            *level = sum.sum();
+        }
+    }
+    levels
 }
 
 /// Works out the votes of the frames from `first` on.

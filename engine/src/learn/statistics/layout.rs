@@ -1,5 +1,7 @@
 //! The sizes of a run's blocks and frames.
 
+use std::ops::{Add, Range};
+
 use rayon::prelude::*;
 
 use crate::{
@@ -7,6 +9,7 @@ use crate::{
     model::TwoStage,
     numerics::{
         Covariances,
+        lanes::Lanes,
         spectrum::{Complex, LANES, fast_size},
     },
 };
@@ -116,6 +119,28 @@ impl Layout {
     /// Those that tell who is speaking.
     pub fn voice_groups(self) -> usize {
         self.groups_below(VOICE_HZ)
+    }
+
+    /// The same in three bands: the pitch and the first formant, the second, and the rest.
+    pub fn bands(self) -> [Range<usize>; 3] {
+        let [low, high] = [700.0, 2000.0].map(|hz| self.groups_below(hz));
+        [0..low, low..high, high..self.voice_groups()]
+    }
+
+    /// Multiplies each channel's power in each band by its `gain(band, every channel's power there, channel)`. The
+    /// groups above the last band go with it.
+    pub fn amplify_bands(self, covariance: &mut Covariances, gain: impl Fn(usize, &[f32], usize) -> f32) {
+        let bands = self.bands();
+        for (band, groups) in bands.iter().enumerate() {
+            let power =
+                |m| covariance.diagonal(m).take(groups.end).skip(groups.start).fold(Lanes::ZERO, Add::add).sum();
+            let powers: Vec<f32> = (0..self.channels).map(power).collect();
+            let gains: Vec<f32> = (0..self.channels).map(|m| gain(band, &powers, m)).collect();
+            if gains.iter().any(|&gain| gain != 1.0) {
+                covariance
+                    .amplify(&gains, groups.start..bands.get(band + 1).map_or(covariance.groups(), |next| next.start));
+            }
+        }
     }
 
     /// The bins that are kept of a short frame's `spectrum`, moved to its start.

@@ -8,6 +8,7 @@ pub mod cells;
 pub mod dependence;
 pub mod frames;
 pub mod history;
+pub mod isolation;
 pub mod layout;
 pub mod noise;
 pub mod phase;

@@ -11,6 +11,8 @@ use crate::numerics::{
 /// The share of the frames that is taken to hold only noise, and by what factor a frame may be louder and still count.
 const QUIET_SHARE: f32 = 0.025;
 const QUIET_MARGIN: f32 = 1.3;
+/// The most by which a microphone's noise can exceed its quietest frame, in a band.
+const ABOVE_LEAST: f32 = 2.0;
 /// The bins over which a frame's level is smoothed, so that a dip between two harmonics is not taken for a pause.
 const LEVEL_REACH: usize = 8;
 /// The bins over which the covariance is smoothed, and its loading, since it rests on few frames.
@@ -97,6 +99,11 @@ impl Noise {
         }
         self.trust = (frames.len() as f32 / TRUSTED_FRAMES as f32).min(1.0);
         sum.scale(|group| counts[group].max(1.0).recip() * self.trust);
+        // Where one talker or another is always speaking, the quietest moments of the whole are not each microphone's.
+        layout.amplify_bands(&mut sum, |band, powers, m| {
+            let least = frames.iter().map(|frame| frame.levels[m][band]).fold(f32::MAX, f32::min);
+            (ABOVE_LEAST * least / powers[m]).min(1.0)
+        });
 
         let level = |(channel, used): (usize, bool)| {
             let logs: Vec<Lanes> = sum.diagonal(channel).take(voiced).map(|power| (power + TINY).log2()).collect();

@@ -17,6 +17,7 @@ use super::{
     statistics::{
         arrival,
         frames::{self, Analyser, Frame},
+        isolation::Isolation,
         layout::{FRAMES, Layout},
         noise::{Noise, TRUSTED_FRAMES},
     },
@@ -41,6 +42,8 @@ const FIT_STEPS: usize = 4;
 const YOUNG_FRAMES: f32 = 16.0;
 /// The frames, 16 s, that the noise is taken from, and the least that are kept.
 pub const NOISE_FRAMES: usize = 250;
+/// The frames, 8 s, in which everyone is taken to have paused.
+const ISOLATION_FRAMES: usize = 128;
 /// The age, in blocks, up to which a birth or a merger is part of the last change, and not a new one.
 const YOUNG_AGE: usize = 4;
 
@@ -114,17 +117,14 @@ impl Talkers {
         count::prove(layout, &mut self.mixture, &spatial.balance, &talkers);
     }
 
-    /// Whether anyone who was heard lately reaches the microphones with delays.
+    /// Whether anyone who was heard lately [has delays](arrival::has_delays_in_noise).
     pub fn have_delays(&self) -> bool {
-        /// The frames, half a minute, for which that is remembered.
-        const LATELY: usize = 480;
-        /// The least frames of a class, and their least [`arrival::quadrature`]. Mixers give up to 0.01.
-        const SURE_FRAMES: f32 = 8.0;
-        const QUADRATURE: f32 = 0.02;
+        /// The frames, 6 s, by which they may have fallen silent before the last to speak.
+        const LATELY: usize = 96;
+        let latest = self.tracks.seats.iter().map(|seat| seat.last).max();
         let mut classes = self.tracks.seats.iter().zip(&self.mixture.classes);
         classes.any(|(seat, class)| {
-            let is_known = seat.last + LATELY > self.now() && class.sums.frames >= SURE_FRAMES;
-            is_known && arrival::quadrature(self.layout, &class.covariance) > QUADRATURE
+            Some(seat.last + LATELY) > latest && arrival::has_delays_in_noise(self.layout, &class.covariance)
         })
     }
 
@@ -186,6 +186,7 @@ impl Talkers {
                 (self.age, self.reviewed_at, self.changed_at) = (0, 2, self.now() / FRAMES);
             }
         }
+        self.tracks.closeness.observe(&self.frames[self.frames.len().saturating_sub(NOISE_FRAMES)..], fresh);
         self.seat(fresh);
 
         let used = self.tracks.used_channels();
@@ -266,20 +267,36 @@ impl Talkers {
         mixture
     }
 
+    /// The classes' `covariances` in all bins, with no more bleed than the frames before the number `end` allow.
+    pub fn for_wiener(&self, covariances: Vec<Covariances>, end: usize) -> Vec<Covariances> {
+        let end = self.frames.partition_point(|frame| frame.number < end);
+        let isolation = Isolation::new(self.layout, &self.frames[end.saturating_sub(ISOLATION_FRAMES)..end]);
+        let bounded = |(mut covariance, seat): (Covariances, &Seat)| {
+            if let Some(track) = self.tracks.track_of(seat) {
+                let is_missed = |m: usize| seat.arrivals.0[m].is_none() && self.tracks.closeness.is_close(m);
+                isolation.bound(&mut covariance, self.tracks.references[track], is_missed);
+            }
+            self.layout.filled_in(&covariance.normalised(&self.noise.balance))
+        };
+        covariances.into_iter().zip(&self.tracks.seats).map(bounded).collect()
+    }
+
     /// The model for the Wiener stage. `is_unmixed` says which tracks have a FIR of their own.
     pub fn spatial(&self, is_unmixed: impl Fn(usize) -> bool) -> Spatial {
-        let talker = |(class, seat): (&Class, &Seat)| Talker {
-            covariance: self.layout.filled_in(&class.covariance),
+        let talker = |((class, seat), covariance): ((&Class, &Seat), _)| Talker {
+            covariance,
             track: self.tracks.track_of(seat),
             powers: class.sums.powers(),
             frames: class.sums.frames,
         };
+        let covariances =
+            self.for_wiener(self.mixture.classes.iter().map(|class| class.covariance.clone()).collect(), self.now());
         let track = |(track, &reference)| Track { reference, is_unmixed: is_unmixed(track) };
         Spatial {
             bin_hz: self.layout.bin_hz,
             balance: self.noise.balance.clone(),
             noise: self.layout.filled_in(&self.noise.trusted(self.layout)),
-            talkers: self.mixture.classes.iter().zip(&self.tracks.seats).map(talker).collect(),
+            talkers: self.mixture.classes.iter().zip(&self.tracks.seats).zip(covariances).map(talker).collect(),
             tracks: self.tracks.references.iter().enumerate().map(track).collect(),
             is_crowded: self.tracks.is_crowded(),
         }

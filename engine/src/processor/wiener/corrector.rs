@@ -1,7 +1,7 @@
 //! One frame of the Wiener stage: from the latest samples to what must be added to the FIR's outputs.
 
 use super::{
-    blend::Blend, fallback::Fallback, model::WienerModel, settings::Settings, transform::Transform,
+    blend::Blend, ceiling::Ceiling, fallback::Fallback, model::WienerModel, settings::Settings, transform::Transform,
     variances::Variances,
 };
 use crate::{
@@ -20,6 +20,7 @@ pub struct Corrector {
     corrections: Vec<Phasors>,
     variances: Variances,
     blend: Blend,
+    ceiling: Ceiling,
     fallback: Fallback,
 }
 
@@ -38,6 +39,7 @@ impl Corrector {
             corrections: vec![Phasors::ZERO; tracks * groups],
             variances: Variances::new(settings, hop_ms, channels, sources, tracks, groups),
             blend: Blend::new(settings, hop_ms, channels, sources, tracks, groups),
+            ceiling: Ceiling::new(hop_ms, channels, groups),
             fallback: Fallback::new(hop_ms, tracks, groups),
         }
     }
@@ -45,6 +47,7 @@ impl Corrector {
     pub fn reset(&mut self) {
         self.variances.reset();
         self.blend.reset();
+        self.ceiling.reset();
         self.fallback.reset();
     }
 
@@ -66,6 +69,7 @@ impl Corrector {
         self.fallback.update(model, &self.microphones, &self.linear);
         self.corrections.copy_from_slice(&self.linear);
         self.blend.correct(model, &self.variances, &self.microphones, &mut self.corrections);
+        self.ceiling.limit(model, &self.microphones, &mut self.corrections);
         for (number, (track, sum)) in model.tracks.iter().zip(sums).enumerate() {
             let share = self.fallback.share(number);
             vectorised! {

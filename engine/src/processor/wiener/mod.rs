@@ -1,11 +1,12 @@
 //! The stage after the FIR: a filter that changes from frame to frame, with who is speaking.
 //!
 //! ```text
-//! microphones ─► transform ─► variances ─► Wiener filter ─► blend ─► fallback ─► correction
-//! FIR's outputs ─────┴──────────────────────────────────────┴──────────┘
+//! microphones ─► transform ─► variances ─► Wiener filter ─► blend ─► ceiling ─► fallback ─► correction
+//! FIR's outputs ─────┴──────────────────────────────────────┴─────────────────────┘
 //! ```
 
 mod blend;
+mod ceiling;
 mod corrector;
 mod fallback;
 mod model;

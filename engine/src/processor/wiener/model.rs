@@ -3,7 +3,7 @@
 use super::transform::Transform;
 use crate::{
     model::{Spatial, TwoStage, spatial::Track},
-    numerics::{Covariances, Precisions, lanes::Lanes, solo::Solo, spectrum::LANES},
+    numerics::{Covariances, Precisions, hermitian::TINY, lanes::Lanes, solo::Solo, spectrum::LANES},
 };
 
 /// The loading of the covariances. The likelihoods need more, since a head has moved on since it was learnt.
@@ -27,6 +27,8 @@ pub struct Source {
 pub struct WienerModel {
     /// The talkers and then, while there are spare tracks, a stranger: whoever speaks from an unknown place.
     pub(super) sources: Vec<Source>,
+    /// By group and track, the greatest power at its microphone of a talker who is not on it, over that at the others.
+    pub(super) bleeds: Vec<Lanes>,
     pub(super) noise: Covariances,
     pub(super) noise_precisions: Precisions,
     pub(super) solo: Solo,
@@ -53,10 +55,25 @@ impl WienerModel {
             row,
         };
         let (tracks, mut sources) = (0..spatial.tracks.len(), Vec::new());
+        let mut bleeds = vec![Lanes::ZERO; groups * tracks.len()];
         for talker in &spatial.talkers {
             let is_on = tracks.clone().map(|track| talker.track == Some(track)).collect();
             let row = talker.track.filter(|&track| spatial.tracks[track].is_unmixed);
-            sources.push(source(resampled(&talker.covariance), is_on, row));
+            let covariance = resampled(&talker.covariance);
+            for track in tracks.clone().filter(|&track| talker.track != Some(track)) {
+                let (reference, mut others) = (spatial.tracks[track].reference, balance.clone());
+                others[reference] = 0.0;
+                let ratios = covariance
+                    .diagonal(reference)
+                    .zip(covariance.traces(&others))
+                    .map(|(own, rest)| own / (rest + TINY));
+                bleeds[track..]
+                    .iter_mut()
+                    .step_by(tracks.len())
+                    .zip(ratios)
+                    .for_each(|(most, ratio)| *most = most.max(ratio));
+            }
+            sources.push(source(covariance, is_on, row));
         }
         let is_spare: Vec<bool> = tracks.map(|track| sources.iter().all(|source| !source.is_on[track])).collect();
         if is_spare.contains(&true) {
@@ -69,6 +86,7 @@ impl WienerModel {
         let solo = Solo::new(spatial.talkers.iter().map(|talker| &talker.covariance), &spatial.noise, balance);
         Self {
             sources,
+            bleeds,
             noise,
             solo,
             noise_precisions,
