@@ -116,6 +116,9 @@ impl Room {
                 (self.demixing, self.race, self.was_changed) = (None, Race::new(self.layout, None), true);
             }
         }
+        if self.talkers.reconsider_if_due(&mut self.archive) {
+            self.fitted_at = 0;
+        }
         let (tracks, ids) = (&self.talkers.tracks, self.talkers.ids());
         self.archive.trim(&ids, number);
         let is_new = |entry: &&Entry| entry.block.number == number && entry.has(&ids);

@@ -125,7 +125,7 @@ impl Filter {
 
 impl TwoStage {
     /// Above about this frequency, in Hz, a voice has next to no power, and the FIR leaves it to the Wiener stage.
-    pub(crate) const FIR_HZ: f32 = 12_000.0;
+    pub(crate) const FIR_HZ: f32 = 8000.0;
 }
 
 /// The kind of a [`Filter`].

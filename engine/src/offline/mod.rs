@@ -2,6 +2,7 @@
 
 mod cleaning;
 mod gains;
+mod listener;
 mod render;
 mod room;
 mod spool;

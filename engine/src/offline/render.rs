@@ -25,60 +25,81 @@ const MOST_LENGTHS: usize = 4;
 const CELL_MS: usize = 4;
 const LOUDER: f32 = 3.0;
 
+/// What is applied to the frames up to `end`.
+pub struct Piece {
+    /// Over a block's bins.
+    pub filter: Matrices,
+    pub references: Vec<usize>,
+    /// None for the FIR alone.
+    pub timeline: Option<Timeline>,
+    pub end: usize,
+}
+
 pub struct Renderer<'a> {
+    source: Source<'a>,
+    limiter: Limiter,
+    /// The frames written.
+    done: usize,
+    /// What the last stretch makes of the first frames that are not written yet.
+    tail: Vec<f32>,
+}
+
+/// What stretches are made from.
+#[derive(Clone, Copy)]
+struct Source<'a> {
     config: &'a Config,
     layout: Layout,
     recording: &'a dyn Recording,
-    limiter: Limiter,
-    /// The frames written.
-    pub done: usize,
-    /// What the last stretch makes of the first frames that are not written yet.
-    tail: Vec<f32>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(config: &'a Config, layout: Layout, recording: &'a dyn Recording) -> io::Result<Self> {
         let (mut limiter, ahead) = (Limiter::new(config.channels, config.sources, config.rate), margin(layout));
         limiter.process(&read_padded(recording, config.channels, 0, ahead)?, &mut vec![0.0; ahead * config.sources]);
-        Ok(Self { config, layout, recording, limiter, done: 0, tail: Vec::new() })
+        Ok(Self { source: Source { config, layout, recording }, limiter, done: 0, tail: Vec::new() })
     }
 
-    /// Writes the frames up to `end` through `filter`, over a block's bins, and through the Wiener stage of any `timeline`.
-    pub fn render(
-        &mut self,
-        filter: &Matrices,
-        references: &[usize],
-        timeline: Option<&Timeline>,
-        end: usize,
-        sink: &mut dyn Sink,
-    ) -> io::Result<()> {
-        let end = end.min(self.recording.frames());
+    pub fn done(&self) -> usize {
+        self.done
+    }
+
+    /// Writes a `piece`, and tells `sink` the `progress` that the frames written amount to.
+    pub fn render(&mut self, piece: &Piece, sink: &mut dyn Sink, progress: impl Fn(usize) -> f64) -> io::Result<()> {
+        let source @ Source { config, layout, recording } = self.source;
+        let end = piece.end.min(recording.frames());
         if end <= self.done {
             return Ok(());
         }
-        let (filter, size, sources) = (self.doubled(filter), self.layout.size(), self.config.sources);
-        let fade = FADE_MS * self.config.rate as usize / 1000;
-        let lengths = (STRETCH_SAMPLES / size / (self.config.channels + sources)).clamp(1, MOST_LENGTHS);
-        let step = lengths * size - 2 * margin(self.layout) - fade;
-        let stretches: Vec<_> =
-            (self.done..end).step_by(step).map(|start| start..end.min(start + step) + fade).collect();
-        for stretches in stretches.chunks(STRETCHES_AT_ONCE) {
-            for stretch in
-                self.layout.map(stretches.to_vec(), |frames| self.stretch(&filter, references, timeline, frames))
-            {
-                let (input, mut output) = stretch?;
-                for (index, (new, old)) in output.iter_mut().zip(&self.tail).enumerate() {
-                    *new = old + (*new - old) * (index / sources) as f32 / fade as f32;
-                }
-                self.tail = output.split_off(output.len() - fade * sources);
-                self.limiter.process(&input, &mut output);
-                sink.write(&output)?;
-            }
+        let (filter, fade) = (&source.doubled(&piece.filter), FADE_MS * config.rate as usize / 1000);
+        let lengths = (STRETCH_SAMPLES / layout.size() / (config.channels + config.sources)).clamp(1, MOST_LENGTHS);
+        let step = lengths * layout.size() - 2 * margin(layout) - fade;
+        let stretches: Vec<_> = (self.done..end).step_by(step).map(|at| at..end.min(at + step) + fade).collect();
+        let mut ready = Vec::new();
+        // Some are written while the next are made.
+        for stretches in stretches.chunks(STRETCHES_AT_ONCE).chain([&[][..]]) {
+            let earlier = std::mem::take(&mut ready);
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| ready = layout.map(stretches.to_vec(), |frames| source.stretch(filter, piece, frames)));
+                earlier.into_iter().try_for_each(|stretch| self.write(stretch?, fade, sink))
+            })?;
+            sink.progress(progress(self.done))?;
         }
-        self.done = end;
         Ok(())
     }
 
+    fn write(&mut self, [input, mut output]: [Vec<f32>; 2], fade: usize, sink: &mut dyn Sink) -> io::Result<()> {
+        let sources = self.source.config.sources;
+        for (index, (new, old)) in output.iter_mut().zip(&self.tail).enumerate() {
+            *new = old + (*new - old) * (index / sources) as f32 / fade as f32;
+        }
+        self.tail = output.split_off(output.len() - fade * sources);
+        self.limiter.process(&input, &mut output);
+        self.done += output.len() / sources;
+        sink.write(&output)
+    }
+}
+
+impl Source<'_> {
     /// The filter over twice as many bins, scaled for a round trip, so that a block's length of each result is valid.
     fn doubled(&self, filter: &Matrices) -> Matrices {
         let size = self.layout.size();
@@ -95,14 +116,8 @@ impl<'a> Renderer<'a> {
         doubled
     }
 
-    /// The limiter's input and the output of `frames`, both interleaved.
-    fn stretch(
-        &self,
-        filter: &Matrices,
-        references: &[usize],
-        timeline: Option<&Timeline>,
-        frames: Range<usize>,
-    ) -> io::Result<(Vec<f32>, Vec<f32>)> {
+    /// The limiter's input and the output of `frames`, both interleaved. `filter` is the piece's, doubled.
+    fn stretch(&self, filter: &Matrices, piece: &Piece, frames: Range<usize>) -> io::Result<[Vec<f32>; 2]> {
         let (size, channels, margin) = (self.layout.size(), self.config.channels, margin(self.layout));
         let (start, length) =
             (frames.start as isize - margin as isize, (frames.len() + 2 * margin).next_multiple_of(size));
@@ -112,17 +127,17 @@ impl<'a> Renderer<'a> {
         let mut tracks = convolved(filter, &microphones, size);
         microphones.iter_mut().for_each(|microphone| drop(microphone.drain(..size / 2)));
         microphones.iter_mut().chain(&mut tracks).for_each(|signal| signal.truncate(frames.len() + 2 * margin));
-        if let Some(timeline) = timeline {
+        if let Some(timeline) = &piece.timeline {
             timeline.correct(self.config, start, &microphones, &mut tracks);
         }
         let mut output = vec![0.0; frames.len() * tracks.len()];
-        for (index, (track, &reference)) in tracks.iter_mut().zip(references).enumerate() {
+        for (index, (track, &reference)) in tracks.iter_mut().zip(&piece.references).enumerate() {
             hold_under(track, &microphones[reference], CELL_MS * self.config.rate as usize / 1000);
             output[index..].iter_mut().step_by(filter.rows).zip(&track[margin..]).for_each(|(to, from)| *to = *from);
         }
         input.drain(..(size / 2 + 2 * margin) * channels);
         input.truncate(frames.len() * channels);
-        Ok((input, output))
+        Ok([input, output])
     }
 }
 

@@ -1,5 +1,7 @@
 //! The Wiener stage for a finished recording: long, symmetric windows, and each talker where they were at the time.
 
+use std::sync::Arc;
+
 use crate::{
     config::Config,
     learn::{estimators::mixture::Mixture, statistics::frames::Frame, talkers::Talkers},
@@ -16,10 +18,11 @@ const PIECE_DECAY: f32 = 0.5;
 const WHOLE_WEIGHT: f32 = 0.03;
 
 /// The spatial models of a stretch of the recording.
-#[derive(Clone)]
 pub struct Timeline {
     /// Each model, from the frame at which it begins to hold. There is at least one.
-    models: Vec<(usize, Spatial)>,
+    models: Arc<[(usize, Spatial)]>,
+    /// The tracks that have a FIR of their own.
+    unmixed: Vec<usize>,
 }
 
 impl Timeline {
@@ -33,14 +36,11 @@ impl Timeline {
             (frames[0].number * hop, model)
         };
         let models: Vec<_> = pieces.into_iter().zip(talkers.frames.chunks(PIECE_FRAMES)).map(model).collect();
-        (!models.is_empty()).then_some(Self { models })
+        (!models.is_empty()).then_some(Self { models: models.into(), unmixed: Vec::new() })
     }
 
-    /// Notes which tracks have a FIR of their own.
-    pub fn set_unmixed(&mut self, unmixed: &[usize]) {
-        for (_, model) in &mut self.models {
-            model.tracks.iter_mut().enumerate().for_each(|(row, track)| track.is_unmixed = unmixed.contains(&row));
-        }
+    pub fn with_unmixed(&self, unmixed: &[usize]) -> Self {
+        Self { models: self.models.clone(), unmixed: unmixed.to_vec() }
     }
 
     /// Corrects the FIR's `tracks`, which begin at the frame `start` as the `microphones` do. A window's length at each
@@ -56,8 +56,10 @@ impl Timeline {
             let middle = start + (at + size / 2) as isize;
             let index = self.models.partition_point(|(begins, _)| *begins as isize <= middle).saturating_sub(1);
             held.take_if(|(held, _)| *held != index);
-            let (_, model) =
-                held.get_or_insert_with(|| (index, WienerModel::with_size(&self.models[index].1, size, config.rate)));
+            let (_, model) = held.get_or_insert_with(|| {
+                let model = WienerModel::with_size(&self.models[index].1, size, config.rate);
+                (index, model.with_unmixed(&self.unmixed))
+            });
             let signals = microphones.iter().chain(&linear).map(|signal| &signal[at..]).zip(offsets.iter().copied());
             corrector.correct(model, signals, tracks.iter_mut().map(|track| &mut track[at..]));
         }

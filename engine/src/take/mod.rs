@@ -162,8 +162,10 @@ impl<'a> Take<'a> {
             timeline.undo_steps(config)?;
         }
         let keeps_echo = options.keep_echo || options.frozen || config.playback > 0 || config.channels == 1;
-        let echoes = if keeps_echo { Vec::new() } else { echo::find(timeline.track())? };
-        let findings = Findings::new(&timeline, &echoes, timeline.faults(config)?, options.span.is_all(), self.notes);
+        let echoes = || if keeps_echo { Ok(Vec::new()) } else { echo::find(timeline.track()) };
+        let (echoes, faults) = rayon::join(echoes, || timeline.faults(config));
+        let echoes = echoes?;
+        let findings = Findings::new(&timeline, &echoes, faults?, options.span.is_all(), self.notes);
         destination.begin(&findings)?;
 
         let without_echoes = (!echoes.is_empty()).then(|| remove(&echoes, &timeline, options, destination));

@@ -25,7 +25,7 @@ pub(crate) enum Review {
     /// Nothing should be fitted to it.
     Doubt,
     Usual,
-    /// The classes or the archive have changed, so a FIR must start over.
+    /// The archive has changed, so a FIR must start over.
     Replaced,
     /// The microphones' gains have changed. The talkers and the archive are back where they were before that, until
     /// they are given this.
@@ -42,7 +42,7 @@ pub(crate) struct Turn {
 }
 
 impl Talkers {
-    /// Puts a new block into `archive` with who is heard in it, and reviews the classes if that is due.
+    /// Puts a new block into `archive` with who is heard in it, and looks for a fault.
     pub fn review(&mut self, block: Block, archive: &mut Archive) -> Review {
         let is_recent = |frame: &&Frame| frame.number >= block.number * FRAMES;
         // A sound that only one microphone hears has no weight, but it is a fault.
@@ -56,10 +56,10 @@ impl Talkers {
             .iter()
             .any(|seat| !seat.is_guest && seat.born > Some(self.now().saturating_sub(4 * FRAMES)));
         let verdict = has_sound.then(|| self.faults.observe(&block, is_array && !has_newcomer));
-        let mut is_replaced = archive.push(block, &self.noise.used());
+        let usual = if archive.push(block, &self.noise.used()) { Review::Replaced } else { Review::Usual };
         self.mixture.label(self.window(), archive);
         match verdict {
-            None => return if is_replaced { Review::Replaced } else { Review::Usual },
+            None => return usual,
             Some(Verdict::Doubt) => return Review::Doubt,
             Some(Verdict::Usual) => {}
             Some(Verdict::Passed(first)) => drop(self.rewind(first, archive)),
@@ -77,14 +77,20 @@ impl Talkers {
         self.checkpoints.drain(..self.checkpoints.len().saturating_sub(2));
 
         self.age += 1;
-        if self.age >= self.reviewed_at + self.reviewed_at.div_ceil(2).min(REVIEW_BLOCKS) {
-            self.reviewed_at = self.age;
-            if self.reconsider(archive, REVIEW_BLOCKS) {
-                self.mixture.label(self.window(), archive);
-                is_replaced = true;
-            }
+        usual
+    }
+
+    /// Has the classes [reconsidered](Self::reconsider) if that is due. Returns whether they were replaced.
+    pub fn reconsider_if_due(&mut self, archive: &mut Archive) -> bool {
+        if self.age < self.reviewed_at + self.reviewed_at.div_ceil(2).clamp(1, REVIEW_BLOCKS) {
+            return false;
         }
-        if is_replaced { Review::Replaced } else { Review::Usual }
+        self.reviewed_at = self.age;
+        let is_replaced = self.reconsider(archive, REVIEW_BLOCKS);
+        if is_replaced {
+            self.mixture.label(self.window(), archive);
+        }
+        is_replaced
     }
 
     /// Forgets what was learnt from about the block `first` on, and returns the frames and the blocks from there.

@@ -19,8 +19,8 @@ pub struct Source {
     pub precisions: Precisions,
     /// By track, whether it is heard there.
     pub is_on: Vec<bool>,
-    /// The track whose FIR gives it, if any.
-    pub row: Option<usize>,
+    /// Its track, if it is a talker who has one.
+    pub track: Option<usize>,
 }
 
 /// A [`Spatial`] in the form that the callback reads.
@@ -48,17 +48,16 @@ impl WienerModel {
         let resampled =
             |of: &Covariances| of.clone().smoothed((spacing / 2.0).round() as usize).resampled(spacing, groups);
         let precisions = |of: &Covariances| of.clone().loaded(LIKELIHOOD_LOADING, balance).precisions(groups, balance);
-        let source = |covariance: Covariances, is_on, row| Source {
+        let source = |covariance: Covariances, is_on, track| Source {
             precisions: precisions(&covariance),
             covariance: covariance.loaded(FILTER_LOADING, balance).without_unused(balance, 0.0),
             is_on,
-            row,
+            track,
         };
         let (tracks, mut sources) = (0..spatial.tracks.len(), Vec::new());
         let mut bleeds = vec![Lanes::ZERO; groups * tracks.len()];
         for talker in &spatial.talkers {
             let is_on = tracks.clone().map(|track| talker.track == Some(track)).collect();
-            let row = talker.track.filter(|&track| spatial.tracks[track].is_unmixed);
             let covariance = resampled(&talker.covariance);
             for track in tracks.clone().filter(|&track| talker.track != Some(track)) {
                 let (reference, mut others) = (spatial.tracks[track].reference, balance.clone());
@@ -73,7 +72,7 @@ impl WienerModel {
                     .zip(ratios)
                     .for_each(|(most, ratio)| *most = most.max(ratio));
             }
-            sources.push(source(covariance, is_on, row));
+            sources.push(source(covariance, is_on, talker.track));
         }
         let is_spare: Vec<bool> = tracks.map(|track| sources.iter().all(|source| !source.is_on[track])).collect();
         if is_spare.contains(&true) {
@@ -95,5 +94,11 @@ impl WienerModel {
             voiced,
             unmixed: ((TwoStage::FIR_HZ / bin_hz) as usize).div_ceil(LANES).min(groups),
         }
+    }
+
+    /// With a FIR of their own on just these `tracks`.
+    pub fn with_unmixed(mut self, tracks: &[usize]) -> Self {
+        self.tracks.iter_mut().enumerate().for_each(|(number, track)| track.is_unmixed = tracks.contains(&number));
+        self
     }
 }

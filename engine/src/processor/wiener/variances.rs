@@ -142,7 +142,8 @@ impl Variances {
             for index in 0..=count {
                 let likelihood = &mut self.likelihoods[index * groups + group];
                 *likelihood = (*likelihood - best).max(LEAST_SCORE).exp2();
-                if has_rows && let Some(row) = model.sources.get(index).and_then(|source| source.row) {
+                let track = model.sources.get(index).and_then(|source| source.track);
+                if has_rows && let Some(row) = track.filter(|&track| model.tracks[track].is_unmixed) {
                     *likelihood *= (self.outputs[row] + loudest * leak) * per_loudest;
                 }
             }
