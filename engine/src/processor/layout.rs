@@ -97,10 +97,11 @@ impl Layout {
         self.check(filter)?;
         let form = || match filter {
             Filter::Gains(gains) => Form::Gains(gains.clone()),
-            Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => Form::Fir {
-                head: reversed_heads(fir),
-                spectra: self.segments.iter().map(|segment| spectra(segment, fir)).collect(),
-            },
+            Filter::Fir(fir) | Filter::TwoStage(TwoStage { fir, .. }) => {
+                let length = sounding_length(fir);
+                let spectra = self.segments.iter().map(|segment| spectra(segment, fir, length)).collect();
+                Form::Fir { head: reversed_heads(fir), spectra }
+            }
             Filter::Cleaned(_) => unreachable!("the check refuses it"),
         };
         let wiener = match filter {
@@ -223,9 +224,19 @@ fn reversed_heads(fir: &Fir) -> Vec<Option<[f32; HEAD]>> {
     (0..fir.sources() * fir.channels()).map(head).collect()
 }
 
-fn spectra(segment: &Segment, fir: &Fir) -> Spectra {
-    let (channels, partitions) = (fir.channels(), segment.partitions(fir.taps()));
-    let taps = segment.taps.start.min(fir.taps())..segment.taps.end.min(fir.taps());
+/// The taps before the silence with which all responses end.
+fn sounding_length(fir: &Fir) -> usize {
+    let length = |entry: usize| {
+        let response = fir.response(entry / fir.channels(), entry % fir.channels());
+        response.chunks(HEAD).rposition(|taps| !is_silent(taps)).map_or(0, |last| (last + 1) * HEAD)
+    };
+    (0..fir.sources() * fir.channels()).map(length).fold(0, usize::max).min(fir.taps())
+}
+
+/// Of the first `length` taps of `fir`.
+fn spectra(segment: &Segment, fir: &Fir, length: usize) -> Spectra {
+    let (channels, partitions) = (fir.channels(), segment.partitions(length));
+    let taps = segment.taps.start.min(length)..segment.taps.end.min(length);
     let has_taps =
         |&source: &usize| (0..channels).any(|channel| !is_silent(&fir.response(source, channel)[taps.clone()]));
     let sources: Vec<usize> = (0..fir.sources()).filter(has_taps).collect();

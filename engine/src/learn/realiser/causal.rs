@@ -132,6 +132,7 @@ impl Causal {
                 }
             }
             self.patches[row] = patch;
+            trim(&mut fir, row);
         }
         fir
     }
@@ -180,6 +181,25 @@ impl Causal {
         }
         response
     }
+}
+
+/// Silences the end of a `row` that has next to no energy, which spares the convolver about a third of its work.
+fn trim(fir: &mut Fir, row: usize) {
+    /// The share of the energy that may go, and the taps that go together.
+    const FAINT: f32 = 1e-5;
+    const PIECE: usize = 256;
+    let mut energies = vec![0.0; fir.taps().div_ceil(PIECE)];
+    for channel in 0..fir.channels() {
+        let pieces = fir.response(row, channel).chunks(PIECE);
+        energies.iter_mut().zip(pieces).for_each(|(energy, taps)| *energy += spectrum::dot(taps, taps));
+    }
+    let mut spare = FAINT * spectrum::sum(&energies);
+    let is_needed = |energy: &f32| {
+        spare -= energy;
+        spare < 0.0
+    };
+    let length = energies.iter().rposition(is_needed).map_or(0, |last| fir.taps().min((last + 1) * PIECE));
+    (0..fir.channels()).for_each(|channel| fir.response_mut(row, channel)[length..].fill(0.0));
 }
 
 /// Writes to `folded` what is left of `spectrum` at a lower rate: each bin with its first alias added.

@@ -47,6 +47,9 @@ pub fn solve(
         going.iter_mut().for_each(|search| search.turn());
         products.take(&mut going, |search| &search.direction, gram);
         going.retain_mut(|search| search.step());
+        if going.is_empty() {
+            break;
+        }
     }
     searches.into_iter().map(|search| search.taps).collect()
 }

@@ -157,7 +157,8 @@ impl Blend {
     ) -> Phasors {
         let (settings, track) = (self.settings, model.tracks[number]);
         let (entries, diagonal) = (channels * channels, track.reference * (channels + 1));
-        let (noise, is_blended) = (model.noise.values[group * entries + diagonal], group < model.unmixed);
+        let (noise, is_blended) =
+            (model.noise.values[group * entries + diagonal], track.is_unmixed && group < model.unmixed);
         let (mut wiener, mut own, mut others) = (Phasors::ZERO, Lanes::ZERO, Lanes::ZERO);
         for (index, source) in model.sources.iter().enumerate() {
             let (at, covariance) =
