@@ -32,9 +32,14 @@ impl Closeness {
 
     /// Takes the recent `frames`, of which so many are `fresh`.
     pub fn observe(&mut self, frames: &[Frame], fresh: usize) {
-        let energy = |levels: &[f32; 3]| levels.iter().sum::<f32>() + TINY;
+        // A room's mode can give a microphone a long lead in one band.
+        let energy = |levels: &[f32; 3]| levels.iter().map(|level| (level + TINY).cbrt()).product::<f32>();
         for (channel, floor) in self.floors.iter_mut().enumerate() {
-            *floor = frames.iter().map(|frame| energy(&frame.levels[channel])).fold(f32::MAX, f32::min);
+            *floor = {
+                let least =
+                    |band: usize| frames.iter().map(|frame| frame.levels[channel][band]).fold(f32::MAX, f32::min);
+                energy(&std::array::from_fn(least))
+            };
         }
         for frame in frames.iter().rev().take(fresh) {
             if let Some(leader) = self.leader(&frame.levels.iter().map(energy).collect::<Vec<_>>(), CLOSE_LEAD) {
