@@ -10,6 +10,7 @@ mod directions;
 mod exit;
 mod file_options;
 mod folders;
+mod heap;
 mod live;
 mod loopback;
 mod names;
@@ -28,11 +29,6 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::{commands::Command, console::Console};
-
-/// Memory that is fresh from the system costs a tenth of the time. This allocator keeps it, and asks for huge pages.
-#[cfg(target_os = "linux")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:

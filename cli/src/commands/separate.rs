@@ -63,6 +63,7 @@ struct Figures<'a> {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
+    crate::heap::keep_small();
     args.engine.check_for_files()?;
     args.files.span.check()?;
     folders::for_each_take(&args.files, console, |files, own_folder| {

@@ -198,8 +198,10 @@ impl Covariances {
                 for (group, matrix) in self.values.chunks_exact(size * size).take(rows.bins.div_ceil(LANES)).enumerate() {
                     for row in 0..rows.rows {
                         rows.load_row(simd, row, group, vector);
+                        // x R = (R xᴴ)ᴴ
+                        vector.iter_mut().for_each(|value| *value = value.conj());
                         for (column, product) in products.iter_mut().enumerate() {
-                            *product = hermitian::times_column(vector, matrix, column);
+                            *product = hermitian::row_times(matrix, column, vector).conj();
                         }
                         rows.store_row(simd, row, group, products);
                     }

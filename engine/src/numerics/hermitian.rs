@@ -99,20 +99,6 @@ pub(crate) fn row_times(matrix: &[Lanes], row: usize, x: &[Phasors]) -> Phasors 
     sum
 }
 
-/// Entry `column` of x A, for a row x.
-#[inline(always)]
-pub(crate) fn times_column(x: &[Phasors], matrix: &[Lanes], column: usize) -> Phasors {
-    let size = x.len();
-    let mut sum = x[column].scaled(matrix[column * size + column]);
-    for (i, &x) in x.iter().enumerate().take(column) {
-        sum = sum + x * upper(matrix, size, i, column);
-    }
-    for (i, &x) in x.iter().enumerate().skip(column + 1) {
-        sum = sum + x.cross(upper(matrix, size, column, i));
-    }
-    sum
-}
-
 /// Σ weights[i] A[i, i], and never zero.
 #[inline(always)]
 pub(crate) fn trace(matrix: &[Lanes], weights: &[f32]) -> Lanes {

@@ -60,7 +60,9 @@ impl Timeline {
                 let model = WienerModel::with_size(&self.models[index].1, size, config.rate);
                 (index, model.with_unmixed(&self.unmixed))
             });
-            let signals = microphones.iter().chain(&linear).map(|signal| &signal[at..]).zip(offsets.iter().copied());
+            let mut signals =
+                microphones.iter().chain(&linear).map(|signal| &signal[at..]).zip(offsets.iter().copied());
+            corrector.listen(signals.by_ref().take(microphones.len()));
             corrector.correct(model, signals, tracks.iter_mut().map(|track| &mut track[at..]));
         }
     }

@@ -49,6 +49,7 @@ struct Figures<'a> {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<()> {
+    crate::heap::keep_small();
     let started = Instant::now();
     // With --status-json, as with --json, there are no status lines for people.
     let (wants_figures, console) = (console.json, &Console { json: console.json || args.status_json, ..*console });

@@ -29,8 +29,8 @@ const LOADING: f32 = 1e-3;
 const POWER_ITERATIONS: usize = 8;
 /// The channels times the blocks times the samples of a short frame above which windows overlap by a half and not by
 /// three quarters, which halves their memory. An array needs more data for that than a pair, or it loses several dB.
-const PAIR_BUDGET: usize = 1 << 17;
-const ARRAY_BUDGET: usize = 3 << 18;
+const PAIR_BUDGET: usize = 1 << 16;
+const ARRAY_BUDGET: usize = 3 << 17;
 
 /// In each short bin, the row that passes most of each talker against the others: a generalised eigenvector.
 fn beamformers(layout: Layout, talkers: &[&Covariances], references: &[usize]) -> Matrices {

@@ -97,14 +97,14 @@ pub fn challenge(
     let apart = |new: usize, old: usize| arrivals[new].apart(&seats[old].arrivals).min(APART_MS) / APART_MS;
     let is_at_stake = |&old: &usize| heard.contains(&old) || (0..count).any(|new| apart(new, old) < SAME_PLACE);
     let olds: Vec<usize> = (0..seats.len()).filter(is_at_stake).collect();
+    let most_heard = seats.iter().map(|seat| seat.heard).fold(1.0, f32::max);
     let likeness = |new: usize, old: usize| {
         let Some(&old) = olds.get(old) else { return -1.0 };
         let both = rival.classes[new].activity(window).zip(known.classes[old].activity(window));
         let [shared, all] = both.fold([0.0, 1e-3], |[shared, all], (a, b)| [shared + a.min(b), all + a]);
-        // Those that have a track to themselves, and then those that were found before, are the ones to keep.
-        f64::from(
-            shared / all - apart(new, old) - f32::from(seats[old].is_guest) + SENIORITY * f32::from(is_proven[old]),
-        )
+        // Those that have a track to themselves, and then those that were found before or heard most, are the ones to keep.
+        let seniority = SENIORITY * f32::from(is_proven[old]) + seats[old].heard / most_heard;
+        f64::from(shared / all - apart(new, old) - f32::from(seats[old].is_guest) + seniority)
     };
     let heirs = best_assignment(count, olds.len().max(count), likeness);
     let heirs: Vec<Option<usize>> = heirs.iter().map(|&old| olds.get(old).copied()).collect();

@@ -115,7 +115,10 @@ pub mod tests {
         let mut archive = Archive::new(layout, 10.0, usize::MAX);
         for (number, ids) in heard.iter().enumerate() {
             let samples: Vec<f32> = (0..2 * layout.size()).map(|n| (n as f32).sin()).collect();
-            archive.push(Block::new(layout, number, &samples), &[true; 2]);
+            archive.push(
+                Block::new(layout, number, &samples, &mut crate::numerics::spectrum::Fft::new(layout.size())),
+                &[true; 2],
+            );
             ids.iter().for_each(|&id| archive.label(id, &[(number * FRAMES, 8.0)]));
         }
         archive

@@ -22,10 +22,9 @@ pub struct Block {
 }
 
 impl Block {
-    /// From a block's length of interleaved frames of the input.
-    pub fn new(layout: Layout, number: usize, interleaved: &[f32]) -> Self {
+    /// From a block's length of interleaved frames of the input, and a transform of that length.
+    pub fn new(layout: Layout, number: usize, interleaved: &[f32], fft: &mut Fft) -> Self {
         let mut spectra = Matrices::zeros(layout.channels, 1, layout.bins());
-        let mut fft = Fft::new(layout.input().size());
         for (channel, entry) in spectra.entries_mut().enumerate() {
             // Less its first sample, a channel with nothing but an offset is exactly silent.
             spectrum::channel_of(&mut fft.signal, interleaved, [channel, layout.channels], interleaved[channel]);
@@ -156,6 +155,7 @@ impl Framer {
 /// Cuts the input into blocks.
 pub struct Cutter {
     layout: Layout,
+    fft: Fft,
     /// The start of the next block, interleaved.
     pending: Vec<f32>,
     count: usize,
@@ -163,7 +163,7 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn new(layout: Layout) -> Self {
-        Self { layout, pending: Vec::new(), count: 0 }
+        Self { layout, fft: Fft::new(layout.input().size()), pending: Vec::new(), count: 0 }
     }
 
     /// Takes interleaved frames, and returns the blocks that they complete.
@@ -175,7 +175,7 @@ impl Cutter {
         }
         self.pending.extend_from_slice(frames);
         while let Some(samples) = self.pending.get(start..start + layout.size() * layout.channels) {
-            blocks.push(Block::new(self.layout, self.count, samples));
+            blocks.push(Block::new(self.layout, self.count, samples, &mut self.fft));
             (self.count, start) = (self.count + 1, start + layout.hop() * layout.channels);
         }
         self.pending.drain(..start);

@@ -1,16 +1,15 @@
 //! The unit of learning: about an eighth of a second of input, with its covariance in each frequency band.
 
-use std::f32::consts::PI;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use nalgebra::{DMatrix, DVector};
-use realfft::{
-    RealFftPlanner, RealToComplex,
-    num_complex::{Complex32, Complex64},
-};
+use rustfft::num_complex::Complex64;
 
-use crate::numerics::table::{Table, upper_pairs};
+use crate::numerics::{
+    spectrum::{Fft, hann},
+    table::{Table, upper_pairs},
+};
 
 /// The hop between windows, in milliseconds. Windows of twice this tell hum from a low voice, and follow syllables.
 const HOP_MS: f64 = 32.0;
@@ -112,7 +111,6 @@ pub struct Segmenter {
     hop: usize,
     window: Vec<f32>,
     bands: Vec<Range<usize>>,
-    fft: Arc<dyn RealToComplex<f32>>,
 }
 
 impl Segmenter {
@@ -125,13 +123,7 @@ impl Segmenter {
             .take_while(|edge| edge + NARROWEST_BAND <= hop)
             .chain([hop])
             .collect();
-        Self {
-            channels,
-            hop,
-            window: (0..2 * hop).map(|t| (PI * t as f32 / (2 * hop) as f32).sin().powi(2)).collect(),
-            bands: edges.windows(2).map(|edges| edges[0]..edges[1]).collect(),
-            fft: RealFftPlanner::new().plan_fft_forward(2 * hop),
-        }
+        Self { channels, hop, window: hann(2 * hop), bands: edges.windows(2).map(|edges| edges[0]..edges[1]).collect() }
     }
 
     /// The frames in a segment.
@@ -155,14 +147,12 @@ impl Segmenter {
 
         let mut cells = DMatrix::zeros(self.bands.len(), channels * (channels + 1) / 2);
         let mut quadratures = cells.clone();
-        let (mut windowed, mut scratch) = (self.fft.make_input_vec(), self.fft.make_scratch_vec());
-        let (mut spectrum, mut spectra) =
-            (vec![Complex32::default(); bins], DMatrix::<Complex64>::zeros(bins, channels));
+        let (mut fft, mut spectra) = (Fft::new(2 * self.hop), DMatrix::<Complex64>::zeros(bins, channels));
         for at in (0..HOPS - 1).map(|window| window * self.hop) {
             for (samples, wide) in planar.chunks(frames).zip(spectra.as_mut_slice().chunks_mut(bins)) {
-                windowed.iter_mut().zip(samples[at..].iter().zip(&self.window)).for_each(|(y, (x, w))| *y = x * w);
-                self.fft.process_with_scratch(&mut windowed, &mut spectrum, &mut scratch).expect("sized by the plan");
-                wide.iter_mut().zip(&spectrum).for_each(|(to, bin)| *to = Complex64::new(bin.re.into(), bin.im.into()));
+                fft.set_windowed(&samples[at..], &self.window);
+                let spectrum = fft.forward().iter();
+                wide.iter_mut().zip(spectrum).for_each(|(to, bin)| *to = Complex64::new(bin.re.into(), bin.im.into()));
             }
             for (pair, (i, j)) in upper_pairs(channels).enumerate() {
                 let [first, second] = [i, j].map(|channel| spectra.column(channel).data.into_slice());

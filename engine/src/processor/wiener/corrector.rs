@@ -51,19 +51,22 @@ impl Corrector {
         self.fallback.reset();
     }
 
-    /// Takes the frame of each microphone and then of each of the FIR's outputs, with its offset, and adds each track's
-    /// correction to its slice of `sums`.
+    /// Takes the frame of each microphone, with its offset.
+    pub fn listen<'a>(&mut self, microphones: impl Iterator<Item = (&'a [f32], f32)>) {
+        for (channel, (signal, offset)) in microphones.enumerate() {
+            self.transform.analyse(signal, offset, &mut self.microphones[channel..], self.channels);
+        }
+    }
+
+    /// Takes the same frame of each of the FIR's `outputs`, and adds each track's correction to its slice of `sums`.
     pub fn correct<'a>(
         &mut self,
         model: &WienerModel,
-        signals: impl Iterator<Item = (&'a [f32], f32)>,
+        outputs: impl Iterator<Item = (&'a [f32], f32)>,
         sums: impl Iterator<Item = &'a mut [f32]>,
     ) {
-        for (index, (signal, offset)) in signals.enumerate() {
-            match index.checked_sub(self.channels) {
-                None => self.transform.analyse(signal, offset, &mut self.microphones[index..], self.channels),
-                Some(track) => self.transform.analyse(signal, offset, &mut self.linear[track..], self.tracks),
-            }
+        for (track, (signal, offset)) in outputs.enumerate() {
+            self.transform.analyse(signal, offset, &mut self.linear[track..], self.tracks);
         }
         self.variances.update(model, &self.microphones, &self.linear);
         self.fallback.update(model, &self.microphones, &self.linear);

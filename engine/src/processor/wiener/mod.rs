@@ -47,12 +47,27 @@ struct Line {
     offset: f32,
 }
 
+impl Line {
+    /// Moves the offset by a `step` towards the mean of the last `hop` of a frame of this `size`.
+    fn follow_offset(&mut self, size: usize, hop: usize, step: f32) {
+        self.offset += (spectrum::sum(&self.samples[size - hop..size]) / hop as f32 - self.offset) * step;
+    }
+
+    fn signal(&self) -> (&[f32], f32) {
+        (&self.samples, self.offset)
+    }
+}
+
 /// Corrects the tracks, and delays them by two hops. There is none in a run whose hop is zero.
 pub(crate) struct Wiener {
     size: usize,
     hop: usize,
     /// The frames of the present hop that have arrived.
     filled: usize,
+    /// Those with which the microphones' frame is whole. They are not delayed by the FIR, so their part of the work can
+    /// go into an earlier callback. And whether that was done for this hop.
+    early: usize,
+    has_listened: bool,
     /// The weight of the next hop in the offsets, and the least that it falls to.
     offset_step: f32,
     least_offset_step: f32,
@@ -71,6 +86,8 @@ impl Wiener {
             size,
             hop,
             filled: 0,
+            early: hop - config.fir_delay_frames().min(hop / 2),
+            has_listened: false,
             offset_step: 1.0,
             least_offset_step: hop as f32 / config.rate as f32 / OFFSET_SECONDS,
             lines: [lines(size + config.fir_delay_frames(), config.channels), lines(size, config.sources)].concat(),
@@ -86,7 +103,7 @@ impl Wiener {
             line.offset = 0.0;
         }
         self.corrections.iter_mut().for_each(|correction| correction.fill(0.0));
-        (self.filled, self.offset_step) = (0, 1.0);
+        (self.filled, self.offset_step, self.has_listened) = (0, 1.0, false);
         self.corrector.reset();
     }
 
@@ -101,7 +118,8 @@ impl Wiener {
     ) {
         let mut done = 0;
         while done < frames {
-            let (count, lacking) = ((self.hop - self.filled).min(frames - done), self.hop - self.filled);
+            let due = if self.filled < self.early { self.early } else { self.hop };
+            let (count, lacking) = ((due - self.filled).min(frames - done), self.hop - self.filled);
             for (line, input) in self.lines.iter_mut().zip(microphones.iter().chain(&*tracks)) {
                 let end = line.samples.len() - lacking;
                 line.samples[end..][..count].copy_from_slice(&input[done..][..count]);
@@ -112,29 +130,35 @@ impl Wiener {
                 let delayed = line.samples[self.size - lacking - 2 * self.hop..].iter().zip(&correction[self.filled..]);
                 track[done..][..count].iter_mut().zip(delayed).for_each(|(to, (sample, more))| *to = sample + more);
             }
-            (done, self.filled) = (done + count, (self.filled + count) % self.hop);
-            if self.filled == 0 {
-                self.advance(model);
+            (done, self.filled) = (done + count, self.filled + count);
+            if self.filled == self.early {
+                let lines = &mut self.lines[..microphones.len()];
+                lines.iter_mut().for_each(|line| line.follow_offset(self.size, self.hop, self.offset_step));
+                self.has_listened = model.is_some();
+                if self.has_listened {
+                    self.corrector.listen(lines.iter().map(Line::signal));
+                }
+            }
+            if self.filled == self.hop {
+                self.advance(model.filter(|_| self.has_listened));
             }
         }
     }
 
     /// Works out the correction of the frame that has just been completed.
     fn advance(&mut self, model: Option<&WienerModel>) {
-        let (size, hop) = (self.size, self.hop);
-        for line in &mut self.lines {
-            line.offset +=
-                (spectrum::sum(&line.samples[size - hop..size]) / hop as f32 - line.offset) * self.offset_step;
-        }
+        let (hop, channels) = (self.hop, self.lines.len() - self.corrections.len());
+        self.lines[channels..].iter_mut().for_each(|line| line.follow_offset(self.size, hop, self.offset_step));
         self.offset_step = (self.offset_step / (1.0 + self.offset_step)).max(self.least_offset_step);
         for correction in &mut self.corrections {
             correction.copy_within(hop.., 0);
             correction[hop..].fill(0.0);
         }
         if let Some(model) = model {
-            let signals = self.lines.iter().map(|line| (&line.samples[..], line.offset));
-            self.corrector.correct(model, signals, self.corrections.iter_mut().map(Vec::as_mut_slice));
+            let outputs = self.lines[channels..].iter().map(Line::signal);
+            self.corrector.correct(model, outputs, self.corrections.iter_mut().map(Vec::as_mut_slice));
         }
         self.lines.iter_mut().for_each(|line| line.samples.copy_within(hop.., 0));
+        self.filled = 0;
     }
 }
