@@ -29,6 +29,9 @@ const ARCHIVE_BYTES: usize = 96 << 20;
 /// The passes that a filter gets before it is applied, by their top frequency. Most of the error lies low.
 const PASSES_HZ: [f32; 5] = [16_000.0, 2000.0, 2000.0, 1000.0, 4000.0];
 
+/// The classes are reviewed at the end of each chunk, and so many blocks after each change, in case another comes first.
+const REVIEW_AGE: usize = 8;
+
 pub struct Listener<'a> {
     config: &'a Config,
     layout: Layout,
@@ -87,11 +90,14 @@ impl<'a> Listener<'a> {
             let inside = &input[..frames.saturating_sub(start).min(hop) * channels];
             self.heard += 1;
             for block in rayon::join(|| self.talkers.observe(inside), || self.cutter.push(&input)).1 {
+                let age = self.talkers.age();
                 if let Review::Turned(turn) = self.talkers.review(block, &mut self.archive) {
                     pieces.extend(self.pieces(turn.first.max(self.fitted)));
                     self.moved_at = turn.first * FRAMES;
                     self.summary.changes.push(frames.min(self.fitted * hop));
                     self.talkers.turn(turn, &mut self.archive);
+                } else if (age, self.talkers.age()) == (REVIEW_AGE - 1, REVIEW_AGE) {
+                    self.talkers.reconsider_if_due(&mut self.archive);
                 }
             }
             if self.has_ended() {

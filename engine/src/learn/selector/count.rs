@@ -94,8 +94,8 @@ pub fn update(layout: Layout, mixture: &mut Mixture, window: &[Frame], balance: 
         return Some(Change::Merged { kept: kept.id, dropped: dropped.id });
     }
 
-    // Once every track has a class, a newcomer is rare, and once a second is soon enough.
-    if places.len() >= layout.tracks && !(window.last()?.number / SEED_FRAMES).is_multiple_of(4) {
+    // Once every track has a class, a newcomer is rare, and every other step is soon enough.
+    if places.len() >= layout.tracks && (window.last()?.number / SEED_FRAMES) % 2 == 1 {
         return None;
     }
     let seed = seed(layout, window, balance, id)?;
