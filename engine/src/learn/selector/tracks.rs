@@ -118,7 +118,7 @@ impl Tracks {
                 .geometry
                 .as_ref()
                 .and_then(|geometry| locate(self.layout, geometry, &class.covariance, used)),
-            close: self.closeness.own(&class.sums.powers()),
+            close: None,
             is_chosen: false,
             timbre: Timbre::presumed(true),
         }
@@ -146,7 +146,8 @@ impl Tracks {
             let heard: f32 = class.activity(window).rev().take(fresh).sum();
             let newest = class.activity(window).rev().zip(class.shares.iter().rev()).take(fresh);
             seat.heard += heard;
-            seat.close = self.closeness.own(&class.sums.powers());
+            // A microphone that was muted seems to stand far above its floor.
+            seat.close = self.closeness.own(&class.sums.powers()).filter(|_| !seat.arrivals.are_together());
             seat.ruled += newest.map(|(activity, share)| activity * share).sum::<f32>();
             if heard > 0.4 * fresh as f32 {
                 seat.last = now;

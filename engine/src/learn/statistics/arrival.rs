@@ -57,6 +57,11 @@ impl Arrivals {
         near.next().filter(|_| near.next().is_none())
     }
 
+    /// Whether several microphones are reached at about the same time, as in an array.
+    pub fn are_together(&self) -> bool {
+        self.own().is_none() && self.0.iter().any(Option::is_some)
+    }
+
     /// Whether both are one talker at a microphone of their own.
     pub fn share_a_microphone(&self, other: &Self) -> bool {
         self.own().is_some() && self.own() == other.own() && self.apart(other) < LEAN_MS

@@ -119,6 +119,16 @@ impl Analyser {
     }
 }
 
+/// The `frames` without those in which a channel that mostly sounds was unplugged, even in part. They would be its
+/// quietest. Some are always left.
+pub fn plugged_in(frames: &[Frame], channels: usize) -> Vec<&Frame> {
+    let silences: Vec<usize> = frames.iter().map(|frame| frame.silences(channels)).collect();
+    let around = |at: usize| silences[at.saturating_sub(1)..frames.len().min(at + 2)].iter().max();
+    let mut counts: Vec<_> = (0..frames.len()).map(around).collect();
+    counts.sort_unstable();
+    (0..frames.len()).filter(|&at| around(at) <= counts[frames.len() / 2]).map(|at| &frames[at]).collect()
+}
+
 fn levels(layout: Layout, spectra: &[Phasors]) -> [f32; 3] {
     let mut levels = [0.0; 3];
     vectorised! {

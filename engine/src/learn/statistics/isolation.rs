@@ -4,8 +4,13 @@
 //! far more bleed than the room; another is only the noise behind a talker. But bleed never pauses while its talker
 //! speaks, so the least ratio between two microphones' levels is about the true one.
 
-use super::{frames::Frame, layout::Layout};
-use crate::numerics::{Covariances, greatest, hermitian::TINY};
+use std::ops::Add;
+
+use super::{
+    frames::{Frame, plugged_in},
+    layout::Layout,
+};
+use crate::numerics::{Covariances, greatest, hermitian::TINY, lanes::Lanes};
 
 /// The factor by which the mean bleed may exceed the least.
 const MARGIN: f32 = 6.0;
@@ -30,8 +35,9 @@ impl Closeness {
         Self { floors: vec![TINY; channels], leads: vec![0.0; channels] }
     }
 
-    /// Takes the recent `frames`, of which so many are `fresh`.
+    /// Takes the recent `frames`, of which so many, one at least, are `fresh`.
     pub fn observe(&mut self, frames: &[Frame], fresh: usize) {
+        let (first, frames) = (frames[frames.len() - fresh].number, plugged_in(frames, self.floors.len()));
         // A room's mode can give a microphone a long lead in one band.
         let energy = |levels: &[f32; 3]| levels.iter().map(|level| (level + TINY).cbrt()).product::<f32>();
         for (channel, floor) in self.floors.iter_mut().enumerate() {
@@ -41,7 +47,7 @@ impl Closeness {
                 energy(&std::array::from_fn(least))
             };
         }
-        for frame in frames.iter().rev().take(fresh) {
+        for frame in frames.iter().filter(|frame| frame.number >= first) {
             if let Some(leader) = self.leader(&frame.levels.iter().map(energy).collect::<Vec<_>>(), CLOSE_LEAD) {
                 self.leads[leader] += 1.0;
             }
@@ -78,20 +84,31 @@ pub struct Isolation {
 
 impl Isolation {
     pub fn new(layout: Layout, frames: &[Frame]) -> Self {
+        let frames = plugged_in(frames, layout.channels);
         let least = |a: usize, b: usize, band: usize| {
-            let level = |pair: &[Frame], m: usize| pair[0].levels[m][band] + pair[1].levels[m][band] + TINY;
+            let level = |pair: &[&Frame], m: usize| pair[0].levels[m][band] + pair[1].levels[m][band] + TINY;
             frames.windows(2).map(|pair| level(pair, a) / level(pair, b)).fold(TINY.recip(), f32::min)
         };
         let row = |a: usize| (0..layout.channels).map(|b| std::array::from_fn(|band| least(a, b, band))).collect();
         Self { layout, least: (0..layout.channels).map(row).collect() }
     }
 
-    /// Scales down a talker's `covariance` at all but their `own` microphone, to what can be bleed.
+    /// Scales down a talker's `covariance` at all but their `own` microphone, to what can be bleed. There is
+    /// next to none at a microphone that `is_missed`.
     pub fn bound(&self, covariance: &mut Covariances, own: usize, is_missed: impl Fn(usize) -> bool) {
-        self.layout.amplify_bands(covariance, |band, powers, m| {
-            let most = (0..powers.len()).filter(|&r| r != m).map(|r| self.least[m][r][band] * powers[r]).sum::<f32>();
-            if m == own { 1.0 } else { (MARGIN * most / powers[m]).min(if is_missed(m) { MISSED } else { 1.0 }) }
-        });
+        let (channels, bands) = (self.layout.channels, self.layout.bands());
+        for (band, groups) in bands.iter().enumerate() {
+            let power =
+                |m| covariance.diagonal(m).take(groups.end).skip(groups.start).fold(Lanes::ZERO, Add::add).sum();
+            let powers: Vec<f32> = (0..channels).map(power).collect();
+            let gain = |m: usize| {
+                let most = (0..channels).filter(|&r| r != m).map(|r| self.least[m][r][band] * powers[r]).sum::<f32>();
+                if m == own { 1.0 } else { (MARGIN * most / powers[m]).min(if is_missed(m) { MISSED } else { 1.0 }) }
+            };
+            // The groups above the last band go with it.
+            let end = bands.get(band + 1).map_or(covariance.groups(), |next| next.start);
+            covariance.amplify(&(0..channels).map(gain).collect::<Vec<_>>(), groups.start..end);
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The steady noise at the microphones, from the quietest moments of each bin.
 
-use super::{frames::Frame, layout::Layout};
+use super::{
+    frames::{Frame, plugged_in},
+    layout::Layout,
+};
 use crate::numerics::{
     Covariances,
     hermitian::{self, TINY},
@@ -11,8 +14,6 @@ use crate::numerics::{
 /// The share of the frames that is taken to hold only noise, and by what factor a frame may be louder and still count.
 const QUIET_SHARE: f32 = 0.025;
 const QUIET_MARGIN: f32 = 1.3;
-/// The most by which a microphone's noise can exceed its quietest frame, in a band.
-const ABOVE_LEAST: f32 = 2.0;
 /// The bins over which a frame's level is smoothed, so that a dip between two harmonics is not taken for a pause.
 const LEVEL_REACH: usize = 8;
 /// The bins over which the covariance is smoothed, and its loading, since it rests on few frames.
@@ -99,11 +100,6 @@ impl Noise {
         }
         self.trust = (frames.len() as f32 / TRUSTED_FRAMES as f32).min(1.0);
         sum.scale(|group| counts[group].max(1.0).recip() * self.trust);
-        // Where one talker or another is always speaking, the quietest moments of the whole are not each microphone's.
-        layout.amplify_bands(&mut sum, |band, powers, m| {
-            let least = frames.iter().map(|frame| frame.levels[m][band]).fold(f32::MAX, f32::min);
-            (ABOVE_LEAST * least / powers[m]).min(1.0)
-        });
 
         let level = |(channel, used): (usize, bool)| {
             let logs: Vec<Lanes> = sum.diagonal(channel).take(voiced).map(|power| (power + TINY).log2()).collect();
@@ -115,14 +111,6 @@ impl Noise {
         self.balance = levels.iter().map(|level| level.map_or(0.0, weight)).collect();
         self.covariance = sum.smoothed(REACH).loaded(LOADING, &self.balance);
     }
-}
-
-/// The `frames` without those in which a channel that mostly sounds was unplugged, which would be the quietest.
-fn plugged_in(frames: &[Frame], channels: usize) -> Vec<&Frame> {
-    let silences = |frame: &Frame| frame.silences(channels);
-    let mut counts: Vec<usize> = frames.iter().map(silences).collect();
-    let usual = *counts.select_nth_unstable(frames.len() / 2).1;
-    frames.iter().filter(|frame| silences(frame) <= usual).collect()
 }
 
 fn spectrum_sum(groups: &[Lanes]) -> f32 {
