@@ -4,13 +4,11 @@
 //! far more bleed than the room; another is only the noise behind a talker. But bleed never pauses while its talker
 //! speaks, so the least ratio between two microphones' levels is about the true one.
 
-use std::ops::Add;
-
 use super::{
     frames::{Frame, plugged_in},
     layout::Layout,
 };
-use crate::numerics::{Covariances, greatest, hermitian::TINY, lanes::Lanes};
+use crate::numerics::{Covariances, greatest, hermitian::TINY};
 
 /// The factor by which the mean bleed may exceed the least.
 const MARGIN: f32 = 6.0;
@@ -96,19 +94,10 @@ impl Isolation {
     /// Scales down a talker's `covariance` at all but their `own` microphone, to what can be bleed. There is
     /// next to none at a microphone that `is_missed`.
     pub fn bound(&self, covariance: &mut Covariances, own: usize, is_missed: impl Fn(usize) -> bool) {
-        let (channels, bands) = (self.layout.channels, self.layout.bands());
-        for (band, groups) in bands.iter().enumerate() {
-            let power =
-                |m| covariance.diagonal(m).take(groups.end).skip(groups.start).fold(Lanes::ZERO, Add::add).sum();
-            let powers: Vec<f32> = (0..channels).map(power).collect();
-            let gain = |m: usize| {
-                let most = (0..channels).filter(|&r| r != m).map(|r| self.least[m][r][band] * powers[r]).sum::<f32>();
-                if m == own { 1.0 } else { (MARGIN * most / powers[m]).min(if is_missed(m) { MISSED } else { 1.0 }) }
-            };
-            // The groups above the last band go with it.
-            let end = bands.get(band + 1).map_or(covariance.groups(), |next| next.start);
-            covariance.amplify(&(0..channels).map(gain).collect::<Vec<_>>(), groups.start..end);
-        }
+        self.layout.amplify_bands(covariance, |band, powers, m| {
+            let most = (0..powers.len()).filter(|&r| r != m).map(|r| self.least[m][r][band] * powers[r]).sum::<f32>();
+            if m == own { 1.0 } else { (MARGIN * most / powers[m]).min(if is_missed(m) { MISSED } else { 1.0 }) }
+        });
     }
 }
 

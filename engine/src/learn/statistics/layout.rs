@@ -1,6 +1,6 @@
 //! The sizes of a run's blocks and frames.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use rayon::prelude::*;
 
@@ -9,6 +9,7 @@ use crate::{
     model::TwoStage,
     numerics::{
         Covariances,
+        lanes::Lanes,
         spectrum::{Complex, LANES, fast_size},
     },
 };
@@ -124,6 +125,22 @@ impl Layout {
     pub fn bands(self) -> [Range<usize>; 3] {
         let [low, high] = [700.0, 2000.0].map(|hz| self.groups_below(hz));
         [0..low, low..high, high..self.voice_groups()]
+    }
+
+    /// Multiplies each channel's power in each band by its `gain(band, every channel's power there, channel)`. The
+    /// groups above the last band go with it.
+    pub fn amplify_bands(self, covariance: &mut Covariances, gain: impl Fn(usize, &[f32], usize) -> f32) {
+        let bands = self.bands();
+        for (band, groups) in bands.iter().enumerate() {
+            let power =
+                |m| covariance.diagonal(m).take(groups.end).skip(groups.start).fold(Lanes::ZERO, Add::add).sum();
+            let powers: Vec<f32> = (0..self.channels).map(power).collect();
+            let gains: Vec<f32> = (0..self.channels).map(|m| gain(band, &powers, m)).collect();
+            if gains.iter().any(|&gain| gain != 1.0) {
+                covariance
+                    .amplify(&gains, groups.start..bands.get(band + 1).map_or(covariance.groups(), |next| next.start));
+            }
+        }
     }
 
     /// The bins that are kept of a short frame's `spectrum`, moved to its start.

@@ -14,6 +14,8 @@ use crate::numerics::{
 /// The share of the frames that is taken to hold only noise, and by what factor a frame may be louder and still count.
 const QUIET_SHARE: f32 = 0.025;
 const QUIET_MARGIN: f32 = 1.3;
+/// The most by which a microphone's noise can exceed its quietest frame, in a band.
+const ABOVE_LEAST: f32 = 2.0;
 /// The bins over which a frame's level is smoothed, so that a dip between two harmonics is not taken for a pause.
 const LEVEL_REACH: usize = 8;
 /// The bins over which the covariance is smoothed, and its loading, since it rests on few frames.
@@ -109,6 +111,12 @@ impl Noise {
         let greatest = levels.iter().flatten().copied().fold(0.0, f32::max);
         let weight = |level: f32| (level / greatest).max(QUIETEST).recip();
         self.balance = levels.iter().map(|level| level.map_or(0.0, weight)).collect();
+        // Where one talker or another is always speaking, the quietest moments of the whole are not each microphone's.
+        // The balance does not follow this, since a moment of muting would throw it.
+        layout.amplify_bands(&mut sum, |band, powers, m| {
+            let least = frames.iter().map(|frame| frame.levels[m][band]).fold(f32::MAX, f32::min);
+            (ABOVE_LEAST * least / powers[m]).min(1.0)
+        });
         self.covariance = sum.smoothed(REACH).loaded(LOADING, &self.balance);
     }
 }
